@@ -1,0 +1,1 @@
+"""The built-in devices: each wires a driver to its hardware."""

@@ -1,0 +1,1 @@
+"""Hardware models in numpy. They see registers and bus addresses, nothing else."""

@@ -1,0 +1,1 @@
+"""What the kernel does: files, dma-buf, DRM and drivers, under Linux's own names."""

@@ -1,0 +1,1 @@
+"""Layouts, request numbers and register maps, and pure codecs for them."""

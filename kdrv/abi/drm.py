@@ -1,0 +1,87 @@
+"""The DRM core's ioctls (include/uapi/drm/drm.h and drm_mode.h), for 64-bit programs."""
+
+import os
+
+from kdrv.abi.ioctl import IOW, IOWR
+from kdrv.abi.layout import Struct, c_layout, i32, u32, u64
+
+DRM_MAJOR = 226
+DRM_IOCTL_BASE = ord("d")
+DRM_COMMAND_BASE = 0x40
+DRM_COMMAND_END = 0xA0
+
+DRM_CLOEXEC = os.O_CLOEXEC
+DRM_RDWR = os.O_RDWR
+
+DRM_CAP_PRIME = 0x5
+DRM_CAP_TIMESTAMP_MONOTONIC = 0x6
+DRM_CAP_SYNCOBJ = 0x13
+DRM_CAP_SYNCOBJ_TIMELINE = 0x14
+DRM_PRIME_CAP_IMPORT = 1
+DRM_PRIME_CAP_EXPORT = 2
+
+
+@c_layout
+class drm_version(Struct):
+    version_major: i32
+    version_minor: i32
+    version_patchlevel: i32
+    pad: u32
+    name_len: u64
+    name: u64
+    date_len: u64
+    date: u64
+    desc_len: u64
+    desc: u64
+
+
+@c_layout
+class drm_get_cap(Struct):
+    capability: u64
+    value: u64
+
+
+@c_layout
+class drm_gem_close(Struct):
+    handle: u32
+    pad: u32
+
+
+@c_layout
+class drm_prime_handle(Struct):
+    handle: u32
+    flags: u32
+    fd: i32
+
+
+@c_layout
+class drm_mode_create_dumb(Struct):
+    height: u32
+    width: u32
+    bpp: u32
+    flags: u32
+    handle: u32
+    pitch: u32
+    size: u64
+
+
+@c_layout
+class drm_mode_map_dumb(Struct):
+    handle: u32
+    pad: u32
+    offset: u64
+
+
+@c_layout
+class drm_mode_destroy_dumb(Struct):
+    handle: u32
+
+
+DRM_IOCTL_VERSION = IOWR("DRM_IOCTL_VERSION", "d", 0x00, drm_version)
+DRM_IOCTL_GEM_CLOSE = IOW("DRM_IOCTL_GEM_CLOSE", "d", 0x09, drm_gem_close)
+DRM_IOCTL_GET_CAP = IOWR("DRM_IOCTL_GET_CAP", "d", 0x0C, drm_get_cap)
+DRM_IOCTL_PRIME_HANDLE_TO_FD = IOWR("DRM_IOCTL_PRIME_HANDLE_TO_FD", "d", 0x2D, drm_prime_handle, returns_fd=True)
+DRM_IOCTL_PRIME_FD_TO_HANDLE = IOWR("DRM_IOCTL_PRIME_FD_TO_HANDLE", "d", 0x2E, drm_prime_handle)
+DRM_IOCTL_MODE_CREATE_DUMB = IOWR("DRM_IOCTL_MODE_CREATE_DUMB", "d", 0xB2, drm_mode_create_dumb)
+DRM_IOCTL_MODE_MAP_DUMB = IOWR("DRM_IOCTL_MODE_MAP_DUMB", "d", 0xB3, drm_mode_map_dumb)
+DRM_IOCTL_MODE_DESTROY_DUMB = IOWR("DRM_IOCTL_MODE_DESTROY_DUMB", "d", 0xB4, drm_mode_destroy_dumb)

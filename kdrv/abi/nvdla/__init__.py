@@ -1,0 +1,1 @@
+"""NVDLA's interfaces: ioctls, task descriptors, registers and hardware configurations."""

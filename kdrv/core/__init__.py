@@ -1,0 +1,1 @@
+"""Files, tasks, user memory, pages and waits."""

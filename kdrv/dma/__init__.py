@@ -1,0 +1,1 @@
+"""Bus address spaces, dma-buf and fences."""

@@ -1,0 +1,1 @@
+"""The DRM core: ioctl dispatch, GEM, PRIME and mmap offsets."""

@@ -1,0 +1,1 @@
+"""Where a driver meets hardware (registers, interrupts, DMA) and its observers (trace, fault, log)."""

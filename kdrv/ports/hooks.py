@@ -1,0 +1,142 @@
+"""Tracepoints, fault points and the kernel log.
+
+Each point is declared beside the code that it watches. It reports to the `Hooks` of the board whose code is running,
+found through a context variable, so that two boards can share a process and a point that is off costs one look-up.
+"""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+
+class LogLevel(IntEnum):
+    """printk's levels."""
+
+    ERR = 3
+    WARNING = 4
+    INFO = 6
+
+
+class Tracer(Protocol):
+    """Receives the events of the categories that `Hooks.categories` names. May be called from a worker thread."""
+
+    def event(self, point: "Tracepoint", fields: Mapping[str, Any]) -> None: ...
+
+    def span(self, function: str) -> AbstractContextManager[object]:
+        """Brackets one call of a `traced` function."""
+
+
+class Injector(Protocol):
+    """Decides which fault points fire. May be called from a worker thread."""
+
+    def should_fail(self, point: "FaultPoint", context: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """The options of the fault that fires here, or None."""
+
+
+@dataclass
+class Hooks:
+    """One board's observers."""
+
+    log: Callable[[LogLevel, str], None] | None = None
+    tracer: Tracer | None = None
+    categories: frozenset[str] = frozenset()
+    """What `tracer` wants to hear of. Empty when there is no tracer."""
+    injector: Injector | None = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Watch the code that runs in this context, and the tasks and workers that it starts."""
+        token = _hooks.set(self)
+        try:
+            yield
+        finally:
+            _hooks.reset(token)
+
+
+_hooks: ContextVar[Hooks] = ContextVar("hooks", default=Hooks())  # noqa: B039 - nothing can reach it to change it
+
+
+def printk(level: LogLevel, message: str) -> None:
+    if log := _hooks.get().log:
+        log(level, message)
+
+
+def pr_err(message: str) -> None:
+    printk(LogLevel.ERR, message)
+
+
+def pr_warn(message: str) -> None:
+    printk(LogLevel.WARNING, message)
+
+
+def pr_info(message: str) -> None:
+    printk(LogLevel.INFO, message)
+
+
+@dataclass(frozen=True)
+class Tracepoint:
+    """One kind of event. Its fields are plain values, or ABI structs."""
+
+    category: str
+    name: str
+
+    @property
+    def enabled(self) -> bool:
+        """Test this first where the fields cost something to compute."""
+        return self.category in _hooks.get().categories
+
+    def emit(self, **fields: Any) -> None:
+        hooks = _hooks.get()
+        if self.category in hooks.categories and hooks.tracer:
+            hooks.tracer.event(self, fields)
+
+
+@dataclass(frozen=True)
+class FaultPoint:
+    """A place where something can be made to go wrong."""
+
+    name: str
+    effect: str
+    """What happens when it fires, in a few words."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Its own settings, with their defaults. `errno` is the usual one."""
+
+    def fires(self, **context: Any) -> Mapping[str, Any] | None:
+        """The settings to misbehave with, or None to behave. `context` is what conditions can test."""
+        injector = _hooks.get().injector
+        if injector is None or (chosen := injector.should_fail(self, context)) is None:
+            return None
+        return {**self.options, **chosen}
+
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+FUNCTION_CATEGORY = "function"
+
+
+def traced(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Make each call of a function, plain or async, a span in the trace."""
+    name = function.__name__
+    is_async = inspect.iscoroutinefunction(function)
+
+    async def await_in_span(tracer: Tracer, call: Awaitable[object]) -> object:
+        with tracer.span(name):
+            return await call
+
+    @functools.wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        hooks = _hooks.get()
+        if FUNCTION_CATEGORY not in hooks.categories or hooks.tracer is None:
+            return function(*args, **kwargs)
+        if is_async:
+            return cast(_R, await_in_span(hooks.tracer, cast(Awaitable[object], function(*args, **kwargs))))
+        with hooks.tracer.span(name):
+            return function(*args, **kwargs)
+
+    return wrapper

@@ -1,0 +1,24 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import CORPUS, unavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    if not (CORPUS / "nvdla").is_dir():
+        unavailable(f"no test corpus at {CORPUS}; set FAKEDEV_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _our_fakedev_on_path():
+    """Tests run `fakedev` by name, as users do, whether or not the virtual environment is active."""
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

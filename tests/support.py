@@ -1,0 +1,22 @@
+"""Helpers that tests of every layer share."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+CORPUS = Path(os.environ.get("FAKEDEV_CORPUS", ROOT.parent / "shared")).resolve()
+
+
+def unavailable(reason):
+    """Skip for want of something outside the project. CI must have everything, so there it is a failure."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def corpus_folders(pattern):
+    """Parameters for the corpus folders that match. Without a corpus there is one, so that the test can say so."""
+    folders = sorted(path for path in CORPUS.glob(pattern) if path.is_dir())
+    return [pytest.param(path, id=path.name) for path in folders] or [pytest.param(CORPUS / "missing", id="no-corpus")]

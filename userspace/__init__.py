@@ -1,0 +1,1 @@
+"""What a program does: client libraries that use only system calls."""
