@@ -1,0 +1,42 @@
+"""Input files of bounded size, and output files that are written whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def read_up_to(path: StrPath, limit: int) -> bytes:
+    """The contents of a file or a pipe, or EFBIG if there are more than `limit` bytes."""
+    pieces, size = [], 0
+    with open(path, "rb") as file:
+        known = os.fstat(file.fileno()).st_size
+        while max(known, size) <= limit and (piece := file.read(max(known - size, 1 << 20))):
+            pieces.append(piece)
+            size += len(piece)
+    if max(known, size) > limit:
+        raise OSError(errno.EFBIG, f"File too large; the limit is {limit >> 20} MiB", os.fspath(path))
+    return b"".join(pieces)
+
+
+def write_whole(path: StrPath, data: bytes) -> None:
+    """Replace `path` with `data`. If that fails, what was there stays, and the OSError names `path`."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
+        target.write_bytes(data)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        draft.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()

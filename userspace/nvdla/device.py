@@ -1,0 +1,98 @@
+"""The NVDLA render node and its buffers. Every system call of the runtime is made here."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from kdrv.abi import dma_buf, drm
+from kdrv.abi.ioctl import Request
+from kdrv.abi.nvdla import uapi
+from userspace.syscalls import Syscalls
+
+T = TypeVar("T")
+
+NODE = "/dev/dri/renderD128"
+_ATTEMPTS = 16
+
+
+def _call(name: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Repeat a call that was interrupted, as libdrm does, but not for ever. An error says which call it was."""
+    attempt = 1
+    while True:
+        try:
+            return function(*arguments)
+        except OSError as error:
+            if error.errno not in (errno.EINTR, errno.EAGAIN) or attempt == _ATTEMPTS:
+                code = errno.errorcode.get(error.errno or 0, error.errno)
+                raise OSError(error.errno, f"{name} failed with {code}: {os.strerror(error.errno or 0)}") from None
+        attempt += 1
+
+
+class Device:
+    """An open node. `close` releases its buffers too, all of them even if some release fails."""
+
+    def __init__(self, system: Syscalls, path: str = NODE) -> None:
+        self.system = system
+        self.fd = _call(f"opening {path}", system.open, path)
+        self.cleanup = contextlib.ExitStack()
+        self.cleanup.callback(system.close, self.fd)
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def ioctl(self, request: Request[Any], argument: Any, fd: int | None = None) -> None:
+        _call(request.name, self.system.ioctl, self.fd if fd is None else fd, request, argument)
+
+    def submit(self, addresses: Sequence[tuple["Buffer", int]]) -> float:
+        """Run the task that has these buffers and offsets as its address list. Gives the seconds that it took."""
+        handles = (uapi.nvdla_mem_handle * len(addresses))(
+            *(uapi.nvdla_mem_handle(handle=buffer.fd, offset=offset) for buffer, offset in addresses)
+        )
+        task = uapi.nvdla_ioctl_submit_task(num_addresses=len(addresses), address_list=ctypes.addressof(handles))
+        start = time.perf_counter()
+        self.ioctl(uapi.DRM_IOCTL_NVDLA_SUBMIT, uapi.nvdla_submit_args(tasks=ctypes.addressof(task), num_tasks=1))
+        return time.perf_counter() - start
+
+
+class Buffer:
+    """A GEM object and its dma-buf fd, by which a task names it. It lives until its device is closed."""
+
+    def __init__(self, device: Device, size: int) -> None:
+        self._device = device
+        self._size = max(size, 1)
+        self._view: memoryview | None = None
+        create = uapi.nvdla_gem_create_args(size=self._size)
+        device.ioctl(uapi.DRM_IOCTL_NVDLA_GEM_CREATE, create)
+        self._handle = create.handle
+        destroy = uapi.nvdla_gem_destroy_args(handle=create.handle)
+        device.cleanup.callback(device.ioctl, uapi.DRM_IOCTL_NVDLA_GEM_DESTROY, destroy)
+        export = drm.drm_prime_handle(handle=create.handle, flags=drm.DRM_CLOEXEC | drm.DRM_RDWR)
+        device.ioctl(drm.DRM_IOCTL_PRIME_HANDLE_TO_FD, export)
+        self.fd = export.fd
+        device.cleanup.callback(device.system.close, self.fd)
+
+    @contextlib.contextmanager
+    def cpu_access(self, direction: int) -> Iterator[memoryview]:
+        """The buffer's bytes, for the length of the block. `direction` is DMA_BUF_SYNC_READ, WRITE or RW."""
+        if self._view is None:
+            self._view = self._map()
+        self._sync(dma_buf.DMA_BUF_SYNC_START | direction)
+        try:
+            yield self._view
+        finally:
+            self._sync(dma_buf.DMA_BUF_SYNC_END | direction)
+
+    def _map(self) -> memoryview:
+        device = self._device
+        place = uapi.nvdla_gem_map_offset_args(handle=self._handle)
+        device.ioctl(uapi.DRM_IOCTL_NVDLA_GEM_MMAP, place)
+        view = _call("mmap", device.system.mmap, device.fd, self._size, place.offset)
+        device.cleanup.callback(device.system.munmap, view)
+        return view
+
+    def _sync(self, flags: int) -> None:
+        self._device.ioctl(dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(flags=flags), self.fd)

@@ -1,0 +1,98 @@
+"""Image files as network inputs, prepared as NVIDIA's runtime prepares them."""
+
+import io
+import re
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from userspace.files import StrPath, read_up_to
+from userspace.nvdla.arrays import Array, round_to_half
+from userspace.nvdla.errors import NvdlaError
+from userspace.nvdla.limits import MAX_TENSOR_BYTES
+from userspace.nvdla.tensor import Tensor
+
+_FORMATS = ("PPM", "PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
+_GAP = rb"(?:\s|#[^\r\n]*+)++"
+_BINARY_NETPBM = re.compile(rb"P([56])" + (_GAP + rb"(\d{1,9})") * 3 + rb"(?:[ \t]*+#[^\r\n]*+)?(\r\n|\s)")
+
+
+def read_image(path: StrPath, tensor: Tensor, *, mean: Sequence[float] = (), normalize: float = 1) -> Array:
+    """The input for `tensor` that an image file gives. Colour comes in blue, green, red order, as Caffe has it.
+
+    For fp16 each value is `(pixel - mean[channel]) / normalize`. For integers it is `pixel * 127 / 255`, rounded, and
+    those two arguments play no part. Channels that the image lacks, and batch items after the first, are zero.
+    """
+    data = read_up_to(path, MAX_TENSOR_BYTES)
+    try:
+        pixels = _fit_channels(_decode(data, tensor), tensor)
+    except NvdlaError as error:
+        raise NvdlaError(f"{path}: {error}") from None
+    values = np.zeros((tensor.batch, *tensor.shape), tensor.dtype)
+    if tensor.dtype == "float16":
+        means = np.array([*mean, 0, 0, 0][: len(pixels)], np.float32).reshape(-1, 1, 1)
+        values[0, : len(pixels)] = round_to_half((pixels.astype(np.float32) - means) / np.float32(normalize))
+    else:
+        values[0, : len(pixels)] = np.floor(pixels * 127.0 / 255.0 + 0.5)
+    return values[0] if tensor.batch == 1 else values
+
+
+def _decode(data: bytes, tensor: Tensor) -> Array:
+    """8-bit pixels as (1 or 3, height, width)."""
+    data = _undo_windows_text(data)
+    _, height, width = tensor.shape
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+            # The size is known before any pixel is decoded, but for a turn that the file may ask for.
+            image = ImageOps.exif_transpose(opened) if sorted(opened.size) == sorted((width, height)) else opened
+            if image is None or image.size != (width, height):
+                size = "{}x{}".format(*(image or opened).size)
+                raise NvdlaError(f"the image size is {size}; input {tensor.name!r} takes {width}x{height}")
+            return _planes(image)
+    except NvdlaError:
+        raise
+    except UnidentifiedImageError:
+        raise NvdlaError("not an image: expected PGM, PPM, PNG, JPEG, BMP, GIF, TIFF or WebP") from None
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise NvdlaError(f"truncated or damaged image: {error}") from None
+
+
+def _planes(image: Image.Image) -> Array:
+    if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        raise NvdlaError("the image has transparent pixels (alpha); flatten it onto the background that you mean")
+    if image.mode == "F":
+        raise NvdlaError("the image has floating-point pixels; save it with 8 or 16 bits, or pass an array")
+    if image.mode.startswith("I"):
+        return np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8)[np.newaxis]
+    if image.mode in ("1", "L", "LA"):
+        return np.asarray(image.convert("L"))[np.newaxis]
+    return np.asarray(image.convert("RGB")).transpose(2, 0, 1)[::-1]
+
+
+def _fit_channels(pixels: Array, tensor: Tensor) -> Array:
+    if len(pixels) <= tensor.shape[0]:
+        return pixels
+    if (pixels == pixels[0]).all():
+        return pixels[:1]
+    raise NvdlaError(f"the image is in colour; input {tensor.name!r} has {tensor.shape[0]} channel(s), so make it grey")
+
+
+def _undo_windows_text(data: bytes) -> bytes:
+    """Netpbm allows one byte of space before the pixels, so a CRLF there would shift them all by one."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    header = _BINARY_NETPBM.match(data)
+    if not header:
+        return data
+    kind, width, height, top = map(int, header.groups()[:4])
+    size = width * height * (3 if kind == 6 else 1) * (2 if top > 255 else 1)
+    pixels = data[header.end() :]
+    if header[5] == b"\r\n" and len(pixels) != size:
+        if len(pixels) == size - 1 and b"\r\n" not in data[: header.start(5)]:
+            pixels = b"\n" + pixels  # lines end in CR alone, and the first pixel is 10
+        elif len(restored := pixels.replace(b"\r\n", b"\n")) == size:
+            pixels = restored  # the pixels were written in text mode too
+        elif pixels[size:] not in (b"", b"\r\n"):
+            raise NvdlaError(f"the image has CRLF line ends and {len(pixels)} bytes of pixels; expected {size}")
+    return b"P%d %d %d %d\n" % (kind, width, height, top) + pixels

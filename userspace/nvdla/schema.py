@@ -1,0 +1,147 @@
+"""The tables of a loadable file (loadable.fbs in nvdla/sw). Entries refer to each other by position, not by `id`."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+
+from kdrv.abi.layout import i16, i32, u8, u16, u32, u64
+from userspace.nvdla.flatbuffer import Triple
+
+FEATURE = 36
+"""The `pixel_format` of feature data in 32-byte atoms. Lower numbers are `kdrv.abi.nvdla.constants.DataFormat`'s."""
+FEATURE_X8 = 37
+"""The same in 8-byte atoms."""
+
+
+class Interface(IntEnum):
+    """Who runs a task, or reads a blob: the accelerator, or the runtime on the CPU."""
+
+    NONE = 0
+    DLA1 = 1
+    EMU1 = 2
+
+
+class Domain(IntEnum):
+    SYSTEM = 0
+    SRAM = 1
+
+
+class MemoryFlags(IntFlag):
+    ALLOC = 1
+    SET = 2
+    INPUT = 4
+    OUTPUT = 8
+
+
+class DataType(IntEnum):
+    UNKNOWN = 0
+    FLOAT = 1
+    HALF = 2
+    INT16 = 3
+    INT8 = 4
+
+
+@dataclass
+class Task:
+    id: u16
+    interface: u32
+    instance: i16 = -1
+    address_list: list[u16] = field(default_factory=list)
+    pre_actions: list[u16] = field(default_factory=list)
+    post_actions: list[u16] = field(default_factory=list)
+
+
+@dataclass
+class Memory:
+    """One buffer. `contents` names the blobs that it starts with, at `offsets`."""
+
+    id: u16
+    domain: u8 = Domain.SYSTEM
+    flags: u16 = MemoryFlags.ALLOC
+    size: u64 = 0
+    alignment: u32 = 4096
+    contents: list[str] = field(default_factory=list)
+    offsets: list[u64] = field(default_factory=list)
+    bind_id: u16 = 0
+    tensor_desc_id: u16 = 0
+
+
+@dataclass
+class Address:
+    id: u16
+    mem_id: u16
+    offset: u64 = 0
+    size: u64 = 0
+
+
+@dataclass
+class Event:
+    id: u16
+    type: u8
+    target: u16
+    val: u32
+    op: u8
+
+
+@dataclass
+class Blob:
+    name: str
+    size: u64
+    interface: u32 = Interface.NONE
+    sub_interface: u32 = 0
+    version: Triple = (0, 0, 0)
+    data: bytes = field(default=b"", repr=False)
+
+
+@dataclass
+class TensorDesc:
+    name: str
+    id: u16
+    mem_id: u16
+    size: u64
+    offset: u64
+    data_format: u8
+    data_type: u8
+    data_category: u8
+    pixel_format: u8
+    pixel_mapping: u8
+    n: i32
+    c: i32
+    h: i32
+    w: i32
+    element_stride: u32
+    line_stride: u32
+    surface_stride: u32
+    stride_3: u32 = 0
+    stride_4: u32 = 0
+    stride_5: u32 = 0
+    stride_6: u32 = 0
+    stride_7: u32 = 0
+
+
+@dataclass
+class Reloc:
+    address_id: u16
+    write_id: u16
+    offset: u64
+    interface: u32
+    sub_interface: u32
+    reloc_type: u8
+
+
+@dataclass
+class Submit:
+    id: u16
+    task_id: list[u16]
+
+
+@dataclass
+class Root:
+    version: Triple = (0, 7, 0)
+    tasks: list[Task] = field(default_factory=list)
+    memories: list[Memory] = field(default_factory=list)
+    addresses: list[Address] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    blobs: list[Blob] = field(default_factory=list)
+    tensors: list[TensorDesc] = field(default_factory=list)
+    relocs: list[Reloc] = field(default_factory=list)
+    submits: list[Submit] = field(default_factory=list)

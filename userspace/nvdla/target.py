@@ -1,0 +1,50 @@
+"""Which hardware configuration a loadable was made for. The file does not say, so this reads it from the layouts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kdrv.abi.nvdla.config import CONFIGS, NV_FULL, NV_LARGE, NV_SMALL, Config
+from kdrv.abi.nvdla.constants import ConvMode, DataFormat, MemType, OpType, Precision
+from userspace.nvdla.dla_task import DlaTask, Operation
+from userspace.nvdla.errors import NvdlaError
+from userspace.nvdla.geometry import ceil_div, entries_per_slice
+from userspace.nvdla.loadable import Loadable
+from userspace.nvdla.tasks import decode_tasks
+
+
+def guess_config(loadable: Loadable) -> Config:
+    """nv_full unless the loadable speaks for another. Only convolutions tell nv_large from nv_full."""
+    if any(tensor.lanes == 8 for tensor in loadable.inputs + loadable.outputs):
+        return NV_SMALL
+    try:
+        tasks = decode_tasks(loadable)
+    except NvdlaError:  # the driver will say what is wrong
+        return NV_FULL
+    operations = [entry for task in tasks if isinstance(task, DlaTask) for entry in task.operations]
+    if any(_has_small_atoms(entry) for entry in operations):
+        return NV_SMALL
+    votes = Counter(name for entry in operations if entry.type is OpType.CONV for name in _fitting(entry))
+    return max((NV_FULL, NV_LARGE), key=lambda config: votes[config.name])
+
+
+def _has_small_atoms(entry: Operation) -> bool:
+    if entry.type in (OpType.BDMA, OpType.RUBIK):
+        return False
+    cube = entry.surface.dst_data
+    return bool(cube.type != MemType.HW and cube.width * 8 <= cube.line_stride < cube.width * NV_FULL.atom_size)
+
+
+def _fitting(conv: Operation) -> Iterator[str]:
+    """The configurations whose buffer entries give this convolution its `entry_per_slice`."""
+    op, source = conv.op, conv.surface.src_data
+    if op.conv_mode != ConvMode.DIRECT or op.weight_format or op.batch > 1:
+        yield NV_FULL.name
+        return
+    row_bytes = source.channel * (1 if op.out_precision == Precision.INT8 else 2)
+    for config in CONFIGS.values():
+        if op.data_format == DataFormat.FEATURE:
+            entries = entries_per_slice(config, source.width, row_bytes)
+        else:
+            entries = ceil_div((source.width + op.pad_x_left + op.pad_x_right) * row_bytes, config.cbuf_entry_size)
+        if entries == op.entry_per_slice:
+            yield config.name
