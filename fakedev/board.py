@@ -1,0 +1,163 @@
+"""A fake machine inside this process."""
+
+import mmap
+import os
+import select
+from collections.abc import Mapping
+from errno import EINVAL, ENOENT
+from math import inf
+from typing import Any, Self
+
+import trio
+
+from fakedev.boot import boot
+from fakedev.inprocess.loop import KernelThread
+from fakedev.inprocess.process import InProcessTask, Process
+from fakedev.klog import KernelLog
+from fakedev.machine import Machine
+from kdrv.abi.ioctl import Request
+from kdrv.core import syscalls
+from kdrv.core.errors import KernelError
+from kdrv.core.file import File
+from kdrv.core.mm import Vma
+from kdrv.core.wait import WaitQueue
+from userspace.syscalls import PROT_RW, ioctl_words
+
+
+class Board:
+    """Devices, their drivers and their hardware, reached by method calls instead of through /dev.
+
+    Its methods are the system calls of `userspace.syscalls.Syscalls`, so it can be handed to any client library.
+    They block, may be called from any thread, and raise OSError.
+
+        with Board("nvdla:nv_small") as board:
+            fd = board.open("/dev/dri/renderD128")
+    """
+
+    def __init__(self, *devices: str) -> None:
+        """Each device is written as for `--device`. Raises FakedevError if one is not understood."""
+        self._start(Machine(devices))
+
+    @classmethod
+    def from_machine(cls, machine: Machine) -> Self:
+        """For fakedev's own commands; not public."""
+        board = cls.__new__(cls)
+        board._start(machine)
+        return board
+
+    def _start(self, machine: Machine) -> None:
+        self._log = KernelLog()
+        self._kernel = boot(machine, self._log)
+        self._process = Process()
+        self._mappings: dict[int, tuple[memoryview, Vma, File]] = {}
+        self._thread = KernelThread(self._kernel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+
+    def shutdown(self) -> None:
+        """Unmap and close everything, as a program's exit does, and stop the board."""
+        self._thread.stop(self._exit)
+
+    @property
+    def log(self) -> list[str]:
+        """The kernel log."""
+        return [text for _, text in list(self._log.entries)]
+
+    @property
+    def live_objects(self) -> list[str]:
+        """The open files and buffers that exist now, such as "gem#3". Empty once everything is closed."""
+        return [repr(each) for each in list(self._kernel.objects)]
+
+    def open(self, path: str, flags: int = os.O_RDWR | os.O_CLOEXEC) -> int:
+        task = InProcessTask(self._process)
+
+        def call() -> int:
+            node = self._kernel.tree.resolve(path)
+            if node is None:
+                raise OSError(ENOENT, os.strerror(ENOENT), path)
+            with syscalls.sys_open(self._kernel, task, path, node, flags) as file:
+                return self._process.install(file, cloexec=bool(flags & os.O_CLOEXEC))
+
+        return self._thread.call(call)
+
+    def close(self, fd: int) -> None:
+        self._thread.call(lambda: self._process.close(fd))
+
+    def dup(self, fd: int) -> int:
+        return self._thread.call(lambda: self._process.install(self._process.file(fd), cloexec=True))
+
+    def ioctl(self, fd: int, request: Request[Any] | int, arg: Any = 0) -> int:
+        task, words = InProcessTask(self._process), ioctl_words(request, arg)
+        return self._thread.call(lambda: syscalls.sys_ioctl(task, self._process.file(fd), *words), task)
+
+    def mmap(
+        self, fd: int, length: int, offset: int = 0, prot: int = PROT_RW, flags: int = mmap.MAP_SHARED
+    ) -> memoryview:
+        def call() -> memoryview:
+            file = self._process.file(fd)
+            vma = syscalls.sys_mmap(InProcessTask(self._process), file, offset, length, prot, flags)
+            view = vma.pages.memory[vma.start : vma.start + length]
+            if not prot & mmap.PROT_WRITE:
+                view = view.toreadonly()
+            elif not flags & mmap.MAP_SHARED:
+                view = memoryview(bytearray(view))
+            self._mappings[id(view)] = view, vma, file.get()
+            return view
+
+        return self._thread.call(call)
+
+    def munmap(self, view: memoryview) -> None:
+        self._thread.call(lambda: self._unmap(id(view)))
+
+    def poll(self, events: Mapping[int, int], timeout: float | None = None) -> dict[int, int]:
+        task = InProcessTask(self._process)
+        return self._thread.call(lambda: self._poll(task, events, inf if timeout is None else timeout), task)
+
+    def read(self, fd: int, size: int) -> bytes:
+        task = InProcessTask(self._process)
+        return self._thread.call(lambda: syscalls.sys_read(task, self._process.file(fd), size), task)
+
+    def write(self, fd: int, data: bytes) -> int:
+        task = InProcessTask(self._process)
+        return self._thread.call(lambda: syscalls.sys_write(task, self._process.file(fd), data), task)
+
+    def lseek(self, fd: int, offset: int, whence: int) -> int:
+        task = InProcessTask(self._process)
+        return self._thread.call(lambda: syscalls.sys_lseek(task, self._process.file(fd), offset, whence))
+
+    async def _poll(self, task: InProcessTask, events: Mapping[int, int], timeout: float) -> dict[int, int]:
+        def ready() -> dict[int, int]:
+            files, always = self._process.files, select.POLLERR | select.POLLHUP
+            found = {
+                fd: syscalls.sys_poll(files[fd]) & (wanted | always) if fd in files else select.POLLNVAL
+                for fd, wanted in events.items()
+            }
+            return {fd: happened for fd, happened in found.items() if happened}
+
+        any_change = WaitQueue()
+        queues = [self._process.files[fd].poll_wait for fd in events if fd in self._process.files]
+        for queue in queues:
+            queue.add(any_change.wake_up)
+        try:
+            with task.waiting(only_fatal=False), trio.move_on_after(timeout if timeout >= 0 else inf):
+                await any_change.wait_event(ready)
+        finally:
+            for queue in queues:
+                queue.remove(any_change.wake_up)
+        return ready()
+
+    def _unmap(self, key: int) -> None:
+        if key not in self._mappings:
+            raise KernelError(EINVAL)
+        _, vma, file = self._mappings.pop(key)
+        syscalls.sys_munmap(vma)
+        file.put()
+
+    def _exit(self) -> None:
+        for key in list(self._mappings):
+            self._unmap(key)
+        self._process.exit()

@@ -1,0 +1,39 @@
+"""The options that describe the machine, which several commands share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from fakedev.machine import DEFAULT_DEVICE, Machine
+
+_OPTIONS = (
+    click.option(
+        "--device",
+        "devices",
+        multiple=True,
+        metavar="NAME[:VARIANT][,KEY=VALUE...]",
+        help=f"A device to provide; may be repeated. The default is {DEFAULT_DEVICE}.",
+    ),
+    click.option(
+        "--faithful",
+        is_flag=True,
+        help="Also trap stat and mmap, so that nodes are character devices, as libdrm's discovery needs. Slower.",
+    ),
+)
+
+
+def machine_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the shared options, gathered into its argument `machine`."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> Any:
+        machine = Machine(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Machine)})
+        return command(machine=machine, **arguments)
+
+    decorated: Callable[..., Any] = gather
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,83 @@
+"""A kernel running in a thread of its own."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from errno import ENODEV
+from inspect import isawaitable
+from typing import Any, TypeVar, overload
+
+import trio
+
+from kdrv.core.errors import KernelError
+from kdrv.core.kernel import Kernel
+from kdrv.core.task import Task
+
+_T = TypeVar("_T")
+
+
+class KernelThread:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._calls: dict[Future[Any], Task | None] = {}
+        self._stopping = False
+        started = threading.Event()
+        self._thread = threading.Thread(target=trio.run, args=(self._main, started), name="fakedev", daemon=True)
+        self._thread.start()
+        started.wait()
+
+    @overload
+    def call(self, function: Callable[[], Awaitable[_T]], task: Task) -> _T: ...
+    @overload
+    def call(self, function: Callable[[], _T]) -> _T: ...
+    def call(self, function: Callable[[], Any], task: Task | None = None) -> Any:
+        """Run `function` in the kernel's thread and wait for it. Ctrl-C reaches `task` as a fatal signal."""
+        future: Future[Any] = Future()
+        try:
+            self._token.run_sync_soon(self._start, function, task, future)
+        except trio.RunFinishedError:
+            raise KernelError(ENODEV, "the board is closed") from None
+        try:
+            return future.result()
+        except BaseException:
+            if task and not future.done():
+                # The call may still write to its argument, so it must end before the caller's frame does.
+                self._token.run_sync_soon(lambda: task.signal(fatal=True))
+                future.exception()
+            raise
+
+    def stop(self, last: Callable[[], None]) -> None:
+        """End the calls in progress, run `last` in the kernel's thread, and end the thread."""
+        if self._thread.is_alive():
+            self._last = last
+            self._token.run_sync_soon(self._stop.set)
+            self._thread.join()
+
+    async def _main(self, started: threading.Event) -> None:
+        self._token = trio.lowlevel.current_trio_token()
+        self._stop = trio.Event()
+        async with self._kernel.running():
+            async with trio.open_nursery() as self._nursery:
+                started.set()
+                await self._stop.wait()
+                self._stopping = True
+                for task in filter(None, self._calls.values()):
+                    task.signal(fatal=True)
+            self._last()
+
+    def _start(self, function: Callable[[], object], task: Task | None, future: Future[Any]) -> None:
+        if self._stopping:
+            future.set_exception(KernelError(ENODEV, "the board is closed"))
+        else:
+            self._calls[future] = task
+            self._nursery.start_soon(self._serve, function, future)
+
+    async def _serve(self, function: Callable[[], object], future: Future[Any]) -> None:
+        try:
+            with self._kernel.hooks.installed():
+                result = function()
+                future.set_result(await result if isawaitable(result) else result)
+        except Exception as error:
+            future.set_exception(error)
+        finally:
+            del self._calls[future]

@@ -1,0 +1,46 @@
+"""The driver model's part in naming things: devices, their nodes and their sysfs entries (drivers/base/core.c)."""
+
+import posixpath
+
+from kdrv.core.kernel import Kernel
+from kdrv.core.tree import CharDevice
+
+MISC_MAJOR = 10
+_FIRST_DYNAMIC_MISC_MINOR = 256
+
+
+def platform_device_register(kernel: Kernel, name: str, driver: str, compatible: str | None = None) -> str:
+    """Show a platform device in sysfs, and give its directory. `compatible` makes it a device-tree device."""
+    directory = f"/sys/devices/platform/{name}"
+    lines = [f"DRIVER={driver}"]
+    if compatible:
+        address, _, node = name.partition(".")
+        lines += [f"OF_NAME={node}", f"OF_FULLNAME=/{node}@{address}", f"OF_COMPATIBLE_0={compatible}"]
+        lines += ["OF_COMPATIBLE_N=1", f"MODALIAS=of:N{node}T(null)C{compatible}"]
+    else:
+        lines.append(f"MODALIAS=platform:{name}")
+    kernel.tree.add_text(f"{directory}/uevent", "".join(f"{line}\n" for line in lines))
+    kernel.tree.add_link(f"{directory}/subsystem", "/sys/bus/platform")
+    kernel.tree.add_link(f"/sys/bus/platform/devices/{name}", directory)
+    return directory
+
+
+def device_add(kernel: Kernel, devname: str, node: CharDevice, subsystem: str, parent: str | None = None) -> str:
+    """Make /dev/`devname` and its sysfs directory, which is returned. `parent` is a device's directory."""
+    name = posixpath.basename(devname)
+    directory = f"{parent or '/sys/devices/virtual'}/{subsystem}/{name}"
+    tree = kernel.tree
+    kernel.declare_ioctls(node.ioctls)
+    tree.add(f"/dev/{devname}", node)
+    tree.add_text(f"{directory}/dev", f"{node.major}:{node.minor}\n")
+    tree.add_text(f"{directory}/uevent", f"MAJOR={node.major}\nMINOR={node.minor}\nDEVNAME={devname}\n")
+    tree.add_link(f"{directory}/subsystem", f"/sys/class/{subsystem}")
+    if parent:
+        tree.add_link(f"{directory}/device", parent)
+    tree.add_link(f"/sys/class/{subsystem}/{name}", directory)
+    tree.add_link(f"/sys/dev/char/{node.major}:{node.minor}", directory)
+    return directory
+
+
+def alloc_misc_minor(kernel: Kernel) -> int:
+    return _FIRST_DYNAMIC_MISC_MINOR + kernel.next_id("misc minor") - 1

@@ -1,0 +1,91 @@
+"""Open files (struct file, with its file_operations as methods), and the fds that name them."""
+
+import os
+import select
+from collections.abc import Sequence
+from errno import EBADF, EINVAL, EMFILE, ENODEV, ENOTTY, ESPIPE
+from typing import TYPE_CHECKING, TypeVar
+
+from kdrv.core.errors import KernelError, fail_point, maybe_fail
+from kdrv.core.ioctl import Ioctl, dispatch_ioctl
+from kdrv.core.kref import Kref
+from kdrv.core.mm import Pages, Vma
+from kdrv.core.task import NoFile, current
+from kdrv.core.wait import WaitQueue
+from kdrv.ports.hooks import Tracepoint, traced
+
+if TYPE_CHECKING:
+    from kdrv.core.kernel import Kernel
+
+FD_INSTALL = fail_point("fd_install", "the program has no free fd", EMFILE)
+FD_INSTALLED = Tracepoint("syscall", "fd_install")
+
+
+class File(Kref):
+    """One open file, shared by dup, fork and fd passing. Each method's default is what Linux does without it.
+
+    Every fd and every mapping holds a reference, and so does a call in progress.
+    """
+
+    kind = "file"
+    ioctls: Sequence[Ioctl] = ()
+    pages: Pages | None = None
+    """Set on a file that is a buffer: it can be mapped, but not read or written."""
+
+    def __init__(self, kernel: "Kernel", flags: int) -> None:
+        super().__init__(kernel)
+        self.flags = flags
+        """The flags of `open`: the access mode, and O_NONBLOCK."""
+        self.poll_wait = WaitQueue()
+        """Wake this whenever the answer of `poll` may have changed."""
+
+    @property
+    def readable(self) -> bool:
+        return self.flags & os.O_ACCMODE in (os.O_RDONLY, os.O_RDWR)
+
+    @property
+    def writable(self) -> bool:
+        return self.flags & os.O_ACCMODE in (os.O_WRONLY, os.O_RDWR)
+
+    async def ioctl(self, number: int, arg: int) -> int:
+        for entry in self.ioctls:
+            if entry.request.number == number:
+                return await dispatch_ioctl(entry, self, number, arg)
+        raise KernelError(ENOTTY)
+
+    def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
+        raise KernelError(ENODEV)
+
+    def poll(self) -> int:
+        return select.POLLIN | select.POLLOUT | select.POLLRDNORM | select.POLLWRNORM
+
+    async def read(self, size: int) -> bytes:
+        raise KernelError(EINVAL)
+
+    async def write(self, data: bytes) -> int:
+        raise KernelError(EINVAL)
+
+    def llseek(self, offset: int, whence: int) -> int:
+        raise KernelError(ESPIPE)
+
+
+_F = TypeVar("_F", bound=File)
+
+
+async def fget(fd: int, kind: type[_F]) -> _F:
+    """The file behind one of the caller's fds, with a new reference. EBADF if closed, EINVAL if of another kind."""
+    file = await current().fdget(fd)
+    if file is NoFile.CLOSED:
+        raise KernelError(EBADF)
+    if not isinstance(file, kind):
+        raise KernelError(EINVAL)
+    return file.get()
+
+
+@traced
+async def fd_install(file: File, *, cloexec: bool) -> int:
+    """A new fd in the calling program, with a reference of its own. The request must be declared `returns_fd`."""
+    maybe_fail(FD_INSTALL, object=file.kind)
+    fd = await current().install_fd(file, cloexec=cloexec)
+    FD_INSTALLED.emit(fd=fd, file=repr(file))
+    return fd

@@ -1,0 +1,63 @@
+"""One kernel's state. Nothing lives at module level, so several kernels can share a process."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from contextvars import copy_context
+from typing import Any
+
+import trio
+
+from kdrv.abi.ioctl import Request
+from kdrv.core.ioctl import Ioctl
+from kdrv.core.kref import Kref
+from kdrv.core.mm import PAGE_SIZE, PageCache, Pages
+from kdrv.core.oops import oops_guard
+from kdrv.core.ranges import RangeMap
+from kdrv.core.tree import Tree
+from kdrv.ports.hooks import Hooks
+
+VMALLOC_START = 0xFFFF_C900_0000_0000
+VMALLOC_END = 0xFFFF_E900_0000_0000
+
+
+class Kernel:
+    def __init__(self, hooks: Hooks | None = None) -> None:
+        self.hooks = hooks or Hooks()
+        self.tree = Tree()
+        self.page_cache = PageCache()
+        self.vmalloc: RangeMap[Pages] = RangeMap(VMALLOC_START, VMALLOC_END, PAGE_SIZE)
+        self.objects: dict[Kref, None] = {}
+        """Every counted object that is alive, oldest first. Empty when nothing has leaked."""
+        self.fd_requests: set[Request[Any]] = set()
+        """The requests that can return an fd."""
+        self._ids: Counter[str] = Counter()
+        self._nursery: trio.Nursery | None = None
+
+    def next_id(self, series: str) -> int:
+        """1, 2, 3... for each series."""
+        self._ids[series] += 1
+        return self._ids[series]
+
+    def declare_ioctls(self, ioctls: Iterable[Ioctl]) -> None:
+        """Announce the ioctls of files that have no node, before any program starts. `device_add` does the rest."""
+        self.fd_requests.update(entry.request for entry in ioctls if entry.request.returns_fd)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The kernel's life. A transport serves system calls from tasks started inside this block."""
+        with self.hooks.installed():
+            async with trio.open_nursery() as self._nursery:
+                self._context = copy_context()
+                yield
+                self._nursery.cancel_scope.cancel()
+
+    def schedule_work(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work` in the background, as a kernel thread or a timer would. It has no `current`."""
+        assert self._nursery, "the kernel is not running"
+        self._context.copy().run(self._nursery.start_soon, _guarded, work)
+
+
+async def _guarded(work: Callable[[], Awaitable[None]]) -> None:
+    with oops_guard("background work"):
+        await work()

@@ -1,0 +1,20 @@
+"""What happens to a bug in a driver: it is logged, and the kernel carries on."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kdrv.ports.hooks import pr_err
+
+
+def oops(where: str, error: BaseException) -> None:
+    pr_err(f"BUG in {where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+
+
+@contextmanager
+def oops_guard(where: str) -> Iterator[None]:
+    """For code whose failure no caller can be told of."""
+    try:
+        yield
+    except Exception as error:
+        oops(where, error)

@@ -1,0 +1,182 @@
+"""dma-buf: a buffer as a file, so that programs and drivers can share it (drivers/dma-buf/dma-buf.c).
+
+Who holds a reference to a DmaBuf: each fd, each mapping, each `dma_buf_get`, and each importer for as long as it is
+attached. The DmaBuf in turn keeps its exporter's pages, until `on_release`.
+
+A device reaches the buffer by attach and map, which give a bus address. Kernel code reaches it by begin_cpu_access
+and vmap, which give a kernel address. Each call has a twin that undoes it.
+"""
+
+import mmap
+import os
+import select
+from collections.abc import Callable
+from dataclasses import dataclass
+from errno import EBADF, EINVAL, ENOMEM, EPERM
+
+from kdrv.core.errors import KernelError, fail_point, maybe_fail
+from kdrv.core.file import File, fget
+from kdrv.core.kernel import Kernel
+from kdrv.core.mm import KernelAddress, Pages, Vma
+from kdrv.core.task import current
+from kdrv.core.wait import interruptible
+from kdrv.dma.fence import DmaResv, dma_fence_wait_all
+from kdrv.dma.mapping import BusAddressSpace
+from kdrv.ports.hardware import BusAddress
+from kdrv.ports.hooks import Tracepoint, traced
+
+DMA_BUF_GET = fail_point("dma_buf_get", "an fd is not found to be a dma-buf", EBADF)
+DMA_BUF_ATTACH = fail_point("dma_buf_attach", "a device cannot attach to a buffer", ENOMEM)
+DMA_BUF_BEGIN_CPU_ACCESS = fail_point("dma_buf_begin_cpu_access", "a buffer cannot be made ready for the CPU", ENOMEM)
+DMA_BUF_VMAP = fail_point("dma_buf_vmap", "a buffer cannot be mapped into the kernel", ENOMEM)
+EXPORTED = Tracepoint("address", "dma_buf_export")
+VMAPPED = Tracepoint("address", "dma_buf_vmap")
+
+
+@dataclass(frozen=True)
+class IosysMap:
+    """A kernel mapping: its address, and the bytes there."""
+
+    vaddr: KernelAddress
+    memory: memoryview
+
+
+class DmaBuf(File):
+    """Made by `kdrv.dma.dma_buf_file.dma_buf_export`, which adds the ioctls."""
+
+    kind = "dmabuf"
+    pages: Pages
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        flags: int,
+        exp_name: str,
+        pages: Pages,
+        on_release: Callable[[], None],
+        resv: DmaResv | None = None,
+        priv: object = None,
+    ) -> None:
+        super().__init__(kernel, flags & os.O_ACCMODE)
+        self.exp_name = exp_name
+        self.pages = pages
+        self.priv = priv
+        """The exporter's own object."""
+        self.name = ""
+        self.resv = resv or DmaResv()
+        self.poll_wait = self.resv.changed
+        self.attachments: list[DmaBufAttachment] = []
+        self.vmapping_counter = 0
+        self.vmap_ptr: IosysMap | None = None
+        self._on_release = on_release
+        EXPORTED.emit(dmabuf=repr(self), buffer=pages.name, exporter=exp_name, size=pages.size)
+
+    @property
+    def size(self) -> int:
+        return self.pages.size
+
+    def release(self) -> None:
+        self._on_release()
+        if self.vmap_ptr:
+            self.kernel.vmalloc.remove(self.vmap_ptr.vaddr)
+            raise RuntimeError(f"{self!r} was freed while vmapped {self.vmapping_counter} times")
+
+    def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
+        if prot & mmap.PROT_EXEC:
+            raise KernelError(EPERM)
+        if offset + length > self.size:
+            raise KernelError(EINVAL)
+        return Vma(self.get(), self.pages, offset, length)
+
+    def poll(self) -> int:
+        readable = 0 if self.resv.blockers(write=False) else select.POLLIN
+        return readable | (0 if self.resv.blockers(write=True) else select.POLLOUT)
+
+    def llseek(self, offset: int, whence: int) -> int:
+        if offset or whence not in (os.SEEK_SET, os.SEEK_END):
+            raise KernelError(EINVAL)
+        return self.size if whence == os.SEEK_END else 0
+
+
+@dataclass(eq=False)
+class DmaBufAttachment:
+    """One device's use of one buffer."""
+
+    dmabuf: DmaBuf
+    bus: BusAddressSpace
+
+
+@traced
+async def dma_buf_get(fd: int) -> DmaBuf:
+    """The buffer behind one of the caller's fds, with a reference for `dma_buf_put`."""
+    maybe_fail(DMA_BUF_GET, fd=fd)
+    return await fget(fd, DmaBuf)
+
+
+@traced
+def dma_buf_put(dmabuf: DmaBuf) -> None:
+    dmabuf.put()
+
+
+@traced
+def dma_buf_attach(dmabuf: DmaBuf, bus: BusAddressSpace) -> DmaBufAttachment:
+    """The caller must hold a reference until it detaches."""
+    maybe_fail(DMA_BUF_ATTACH, buffer=dmabuf.name, size=dmabuf.size)
+    attachment = DmaBufAttachment(dmabuf, bus)
+    dmabuf.attachments.append(attachment)
+    return attachment
+
+
+@traced
+def dma_buf_detach(attachment: DmaBufAttachment) -> None:
+    attachment.dmabuf.attachments.remove(attachment)
+
+
+@traced
+def dma_buf_map_attachment(attachment: DmaBufAttachment) -> BusAddress:
+    """Where the device finds the buffer. Linux gives a scatter list; here it always has one entry."""
+    return attachment.bus.dma_map(attachment.dmabuf.pages)
+
+
+@traced
+def dma_buf_unmap_attachment(attachment: DmaBufAttachment) -> None:
+    attachment.bus.dma_unmap(attachment.dmabuf.pages)
+
+
+@traced
+async def dma_buf_begin_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
+    """Wait for the devices that are using the buffer, and make its bytes current."""
+    maybe_fail(DMA_BUF_BEGIN_CPU_ACCESS, buffer=dmabuf.name, size=dmabuf.size)
+    if blockers := dmabuf.resv.blockers(write=write, ignoring=current()):
+        with interruptible():
+            await dma_fence_wait_all(blockers)
+    await dmabuf.kernel.page_cache.reclaim([dmabuf.pages])
+
+
+@traced
+async def dma_buf_end_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
+    """Make what the CPU wrote visible to everyone else."""
+    if write:
+        await dmabuf.kernel.page_cache.reclaim([dmabuf.pages])
+
+
+@traced
+def dma_buf_vmap(dmabuf: DmaBuf) -> IosysMap:
+    """Map the buffer into the kernel. Counted: repeats give the same address."""
+    maybe_fail(DMA_BUF_VMAP, buffer=dmabuf.name, size=dmabuf.size)
+    if dmabuf.vmap_ptr is None:
+        vaddr = KernelAddress(dmabuf.kernel.vmalloc.insert(dmabuf.size, dmabuf.pages))
+        dmabuf.vmap_ptr = IosysMap(vaddr, dmabuf.pages.memory)
+        VMAPPED.emit(buffer=dmabuf.pages.name, kernel=vaddr)
+    dmabuf.vmapping_counter += 1
+    return dmabuf.vmap_ptr
+
+
+@traced
+def dma_buf_vunmap(dmabuf: DmaBuf, mapping: IosysMap) -> None:
+    if mapping is not dmabuf.vmap_ptr:
+        raise RuntimeError(f"{dmabuf!r} is not vmapped at {mapping.vaddr:#x}")
+    dmabuf.vmapping_counter -= 1
+    if not dmabuf.vmapping_counter:
+        dmabuf.kernel.vmalloc.remove(mapping.vaddr)
+        dmabuf.vmap_ptr = None

@@ -1,0 +1,78 @@
+"""Fences, and the reservation object that keeps a buffer's fences (dma-fence.c and dma-resv.c)."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from kdrv.core.task import Task
+from kdrv.core.wait import WaitQueue
+from kdrv.ports.hooks import Tracepoint
+
+FENCE_SIGNALLED = Tracepoint("fence", "dma_fence_signal")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A fence context: its fences signal in order. `context` comes from `kernel.next_id("fence context")`."""
+
+    driver: str
+    name: str
+    context: int
+
+
+class DmaFence:
+    """A promise that some work will end. It signals once, and stays signalled."""
+
+    def __init__(self, timeline: Timeline, seqno: int, owner: Task | None = None) -> None:
+        self.timeline = timeline
+        self.seqno = seqno
+        self.owner = owner
+        """The system call that will signal it before returning, and so must not wait for it."""
+        self.signalled = False
+        self.error = 0
+        """The errno that the work ended with."""
+        self.timestamp_ns = 0
+        self.callbacks = WaitQueue()
+
+    def __repr__(self) -> str:
+        return f"{self.timeline.driver} {self.timeline.name} {self.timeline.context}:{self.seqno}"
+
+    def signal(self, error: int = 0) -> None:
+        if self.signalled:
+            return
+        self.signalled, self.error, self.timestamp_ns, self.owner = True, error, time.monotonic_ns(), None
+        FENCE_SIGNALLED.emit(fence=repr(self), errno=error)
+        self.callbacks.wake_up()
+
+
+class DmaResv:
+    """The unsignalled fences of one buffer. A reader waits for writers; a writer waits for everyone."""
+
+    def __init__(self) -> None:
+        self.fences: dict[DmaFence, bool] = {}
+        """Each fence, and whether its work writes the buffer."""
+        self.changed = WaitQueue()
+
+    def add_fence(self, fence: DmaFence, *, write: bool) -> None:
+        if not fence.signalled:
+            self.fences[fence] = write or self.fences.get(fence, False)
+            fence.callbacks.add(self._drop_signalled)
+
+    def blockers(self, *, write: bool, ignoring: Task | None = None) -> list[DmaFence]:
+        """The fences that an access has to wait for, but for those that the call `ignoring` owns."""
+        return [
+            fence
+            for fence, writes in self.fences.items()
+            if (write or writes) and not fence.signalled and (ignoring is None or fence.owner is not ignoring)
+        ]
+
+    def _drop_signalled(self) -> None:
+        self.fences = {fence: writes for fence, writes in self.fences.items() if not fence.signalled}
+        self.changed.wake_up()
+
+
+async def dma_fence_wait_all(fences: Iterable[DmaFence]) -> None:
+    """Sleep until each has signalled. Use it inside `interruptible()` or `killable()`."""
+    for fence in fences:
+        await fence.callbacks.wait_event(partial(getattr, fence, "signalled"))

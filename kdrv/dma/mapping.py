@@ -1,0 +1,113 @@
+"""Bus addresses: memory as one device sees it (include/linux/dma-mapping.h).
+
+Every buffer is contiguous on the bus and followed by an unmapped page, so an overrun is a fault that names the buffer.
+"""
+
+from dataclasses import dataclass
+from errno import ENOMEM
+
+from kdrv.core.errors import KernelError, fail_point, maybe_fail
+from kdrv.core.kernel import Kernel
+from kdrv.core.mm import PAGE_SIZE, Pages
+from kdrv.core.ranges import RangeMap
+from kdrv.core.tree import DEBUGFS, Attribute
+from kdrv.ports.hardware import BusAddress, DmaFault
+from kdrv.ports.hooks import Tracepoint, pr_err, traced
+
+DMA_ALLOC = fail_point("dma_alloc", "there is no memory for a buffer", ENOMEM)
+DMA_MAP = Tracepoint("address", "dma_map")
+DMA_UNMAP = Tracepoint("address", "dma_unmap")
+
+MAX_BUFFERS = 32768
+"""Per pool. Each buffer is a mapping in our own process, and Linux allows a process 65530 of those."""
+_BUS_END = 1 << 40
+
+
+class MemoryPool:
+    """A budget of memory for buffers: a device's reserved region, or a heap."""
+
+    def __init__(self, kernel: Kernel, name: str, size: int) -> None:
+        self._kernel = kernel
+        self.name = name
+        self.size = size
+        self.used = 0
+        self.buffers = 0
+
+    async def alloc(self, size: int, name: str) -> Pages:
+        """Zeroed pages. `size` is a whole number of them."""
+        maybe_fail(DMA_ALLOC, size=size)
+        if not self._has_room(size):
+            await self._kernel.page_cache.collect()
+        if not self._has_room(size):
+            pr_err(
+                f"{self.name}: out of memory: {size} bytes requested, {self.used} of {self.size} used"
+                f" by {self.buffers} buffers (at most {MAX_BUFFERS})"
+            )
+            raise KernelError(ENOMEM)
+        pages = Pages(size, name)
+        self.used += size
+        self.buffers += 1
+        return pages
+
+    def free(self, pages: Pages) -> None:
+        self._kernel.page_cache.forget(pages)
+        self.used -= pages.size
+        self.buffers -= 1
+
+    def _has_room(self, size: int) -> bool:
+        return self.used + size <= self.size and self.buffers < MAX_BUFFERS
+
+
+@dataclass
+class _Mapping:
+    address: BusAddress
+    count: int = 0
+
+
+class BusAddressSpace:
+    """One device's bus addresses, from `base` up. The driver maps pages into it; the hardware uses `dma_view`."""
+
+    def __init__(self, kernel: Kernel, name: str, base: int) -> None:
+        self.name = name
+        self._ranges: RangeMap[Pages] = RangeMap(base, _BUS_END, PAGE_SIZE)
+        self._mappings: dict[Pages, _Mapping] = {}
+        kernel.tree.add(f"{DEBUGFS}/bus/{name}", Attribute(self._show))
+
+    @traced
+    def dma_map(self, pages: Pages) -> BusAddress:
+        """Counted: mapping the same pages again gives the same address."""
+        if pages not in self._mappings:
+            address = BusAddress(self._ranges.insert(pages.size, pages))
+            self._mappings[pages] = _Mapping(address)
+            DMA_MAP.emit(device=self.name, buffer=pages.name, bus=address, size=pages.size)
+        mapping = self._mappings[pages]
+        mapping.count += 1
+        return mapping.address
+
+    @traced
+    def dma_unmap(self, pages: Pages) -> None:
+        mapping = self._mappings[pages]
+        mapping.count -= 1
+        if not mapping.count:
+            self._ranges.remove(mapping.address)
+            del self._mappings[pages]
+            DMA_UNMAP.emit(device=self.name, buffer=pages.name, bus=mapping.address, size=pages.size)
+
+    def dma_view(self, address: int, size: int, *, write: bool = False) -> memoryview:
+        nearest = self._ranges.at_or_below(address)
+        if nearest and address + size <= nearest[0] + nearest[1]:
+            start, _, pages = nearest
+            view = pages.memory[address - start : address - start + size]
+            return view if write else view.toreadonly()
+        access = f"DMA {'write' if write else 'read'} of {size} bytes at {address:#x}"
+        if nearest and address < nearest[0] + nearest[1] + PAGE_SIZE:
+            start, length, pages = nearest
+            beyond = address + size - start - length
+            raise DmaFault(f"{access} ends {beyond} bytes past the end of {pages.name} ({length} bytes at {start:#x})")
+        raise DmaFault(f"{access}, where no buffer is mapped")
+
+    def _show(self) -> str:
+        rows = (
+            f"{start:#012x}-{start + size - 1:#012x} {size:>10} {pages.name}\n" for start, size, pages in self._ranges
+        )
+        return f"{'bus addresses':<25} {'size':>10} buffer\n" + "".join(rows)

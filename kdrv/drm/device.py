@@ -1,0 +1,63 @@
+"""A DRM driver's description of itself, and the state of one of its devices (drm_drv.h and drm_device.h)."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from kdrv.core.ioctl import Ioctl
+from kdrv.core.kernel import Kernel
+from kdrv.core.mm import Pages
+from kdrv.core.ranges import RangeMap
+from kdrv.dma.mapping import BusAddressSpace, MemoryPool
+
+if TYPE_CHECKING:
+    from kdrv.drm.file import DrmFile
+    from kdrv.drm.gem import GemObject
+
+DRM_FILE_PAGE_OFFSET_START = 1 << 32
+_APERTURE_END = 1 << 46
+# The host reads around a page that faults. With less between objects it would touch their neighbours.
+_APERTURE_GAP = 16 << 20
+
+
+@dataclass(frozen=True)
+class DrmIoctl(Ioctl):
+    render_allow: bool = False
+    """It may be used on the render node as well as on the primary one."""
+
+
+@dataclass(frozen=True)
+class DrmDriver:
+    name: str
+    desc: str
+    ioctls: Sequence[DrmIoctl]
+    version: tuple[int, int, int] = (0, 0, 0)
+    postclose: Callable[["DrmFile"], None] | None = None
+
+
+class DrmDevice:
+    """Buffers come from `pool`. With a `bus`, each has a bus address for as long as it lives."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        driver: DrmDriver,
+        pool: MemoryPool,
+        bus: BusAddressSpace | None = None,
+        private: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.driver = driver
+        self.pool = pool
+        self.bus = bus
+        self.private = private
+        """The driver's own state."""
+        self.index = kernel.next_id("drm minor") - 1
+        self.ioctls: Mapping[int, DrmIoctl] = {}
+        """The core's and the driver's, by number. Set by `drm_dev_register`."""
+        self.aperture: RangeMap[Pages] = RangeMap(DRM_FILE_PAGE_OFFSET_START, _APERTURE_END, _APERTURE_GAP)
+        self.by_offset: dict[int, GemObject] = {}
+        self.files: list[DrmFile] = []
+        self.stats: Counter[str] = Counter()
+        """What the driver has done so far, for debugfs."""

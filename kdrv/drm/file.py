@@ -1,0 +1,123 @@
+"""One open DRM node, and the GEM handles that belong to it (drm_file.c)."""
+
+import os
+from collections import Counter
+from errno import EACCES, EAGAIN, EBUSY, EINVAL, ENOTTY
+from typing import Any
+
+import trio
+
+from kdrv.abi.drm import DRM_IOCTL_BASE
+from kdrv.abi.ioctl import ioc_nr, ioc_type
+from kdrv.core.errors import KernelError, maybe_fail
+from kdrv.core.file import File
+from kdrv.core.ioctl import dispatch_ioctl
+from kdrv.core.kref import KMALLOC
+from kdrv.core.mm import Vma
+from kdrv.core.ranges import Idr
+from kdrv.core.task import current
+from kdrv.core.wait import interruptible
+from kdrv.dma.dma_buf import DmaBuf, dma_buf_put
+from kdrv.drm.device import DrmDevice
+from kdrv.drm.gem import GemObject
+from kdrv.ports.hooks import Tracepoint, traced
+
+HANDLE_CREATED = Tracepoint("address", "drm_gem_handle_create")
+
+
+class DrmFile(File):
+    kind = "drm_file"
+
+    def __init__(self, dev: DrmDevice, flags: int, *, render: bool) -> None:
+        if flags & os.O_EXCL:
+            raise KernelError(EBUSY)
+        super().__init__(dev.kernel, flags)
+        self.dev = dev
+        self.render = render
+        self.pid, self.comm = current().pid, current().comm
+        self.handles: Idr[GemObject] = Idr()
+        self.mappable: Counter[GemObject] = Counter()
+        """How many handles it has to each object. One is the permission to map it."""
+        self.prime_handles: dict[DmaBuf, int] = {}
+        self.prime_buffers: dict[int, DmaBuf] = {}
+        """The dma-buf behind each handle that was exported or imported here, with a reference."""
+        self.driver_priv: Any = None
+        dev.files.append(self)
+
+    async def ioctl(self, number: int, arg: int) -> int:
+        """drm_ioctl: the number alone picks the handler, whatever size and direction the request claims."""
+        self.dev.stats["ioctls"] += 1
+        if ioc_type(number) != DRM_IOCTL_BASE:
+            raise KernelError(ENOTTY)
+        entry = self.dev.ioctls.get(ioc_nr(number))
+        if entry is None:
+            raise KernelError(EINVAL)
+        if self.render and not entry.render_allow:
+            raise KernelError(EACCES)
+        return await dispatch_ioctl(entry, self, number, arg, answer_on_error=True)
+
+    def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
+        """drm_gem_mmap: the offset names an object."""
+        obj = self.dev.by_offset.get(offset)
+        if obj is None or length > obj.size:
+            raise KernelError(EINVAL)
+        if obj not in self.mappable:
+            raise KernelError(EACCES)
+        return Vma(obj.get(), obj.pages, 0, length)
+
+    async def read(self, size: int) -> bytes:
+        """Programs read events here, and none of our drivers sends any."""
+        if not self.flags & os.O_NONBLOCK:
+            with interruptible():
+                await trio.sleep_forever()
+        raise KernelError(EAGAIN)
+
+    def poll(self) -> int:
+        return 0
+
+    def llseek(self, offset: int, whence: int) -> int:
+        return 0
+
+    def release(self) -> None:
+        self.dev.files.remove(self)
+        for handle, _ in self.handles.items():
+            drm_gem_handle_delete(self, handle)
+        if self.dev.driver.postclose:
+            self.dev.driver.postclose(self)
+
+
+@traced
+def drm_gem_handle_create(file: DrmFile, obj: GemObject) -> int:
+    """A new handle, with a reference of its own."""
+    maybe_fail(KMALLOC, object="handle")
+    obj.handle_get()
+    file.mappable[obj] += 1
+    handle = file.handles.alloc(obj)
+    HANDLE_CREATED.emit(file=repr(file), handle=handle, buffer=obj.pages.name)
+    return handle
+
+
+@traced
+def drm_gem_handle_delete(file: DrmFile, handle: int) -> None:
+    obj = file.handles.remove(handle)
+    if obj is None:
+        raise KernelError(EINVAL)
+    if dmabuf := file.prime_buffers.pop(handle, None):
+        if file.prime_handles.get(dmabuf) == handle:
+            del file.prime_handles[dmabuf]
+        dma_buf_put(dmabuf)
+    file.mappable[obj] -= 1
+    if not file.mappable[obj]:
+        del file.mappable[obj]
+        if obj.mmap_offset is not None and file.refcount:  # a file is released only when its mappings are gone
+            file.kernel.page_cache.may_stay_mapped(file, obj.mmap_offset, obj, obj.pages)
+    obj.handle_put()
+
+
+@traced
+def drm_gem_object_lookup(file: DrmFile, handle: int, errno: int) -> GemObject:
+    """The object behind a handle, with a new reference. Callers differ in the errno for an unknown handle."""
+    obj = file.handles.find(handle)
+    if obj is None:
+        raise KernelError(errno)
+    return obj.get()

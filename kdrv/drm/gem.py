@@ -1,0 +1,88 @@
+"""GEM objects: a DRM device's buffers (drm_gem.c).
+
+Who holds a reference to a GemObject: each handle, each mapping made through the node, its dma-buf, and a driver that
+has looked it up. While it has handles, the object also holds its dma-buf, so that every export gives the same one.
+That cycle is broken when the last handle goes.
+"""
+
+from contextlib import ExitStack
+from errno import EINVAL
+
+from kdrv.core.errors import KernelError
+from kdrv.core.kref import Kref
+from kdrv.core.mm import Pages, page_align
+from kdrv.dma.dma_buf import DmaBuf, dma_buf_put
+from kdrv.dma.fence import DmaResv
+from kdrv.drm.device import DrmDevice
+from kdrv.ports.hardware import BusAddress
+from kdrv.ports.hooks import Tracepoint, traced
+
+OFFSET_CREATED = Tracepoint("address", "drm_gem_create_mmap_offset")
+
+
+class GemObject(Kref):
+    kind = "gem"
+    pages: Pages
+
+    def __init__(self, dev: DrmDevice) -> None:
+        super().__init__(dev.kernel)
+        self.dev = dev
+        self.resv = DmaResv()
+        self.dma_addr: BusAddress | None = None
+        self.mmap_offset: int | None = None
+        self.handle_count = 0
+        self.dma_buf: DmaBuf | None = None
+        """Held from the first export or import until the last handle goes."""
+        self.imported: DmaBuf | None = None
+        """The other exporter's buffer that this object stands for."""
+        self.on_release = ExitStack()
+
+    @property
+    def size(self) -> int:
+        return self.pages.size
+
+    def handle_get(self) -> None:
+        self.get()
+        self.handle_count += 1
+
+    def handle_put(self) -> None:
+        self.handle_count -= 1
+        if not self.handle_count and self.dma_buf:
+            dmabuf, self.dma_buf = self.dma_buf, None
+            dma_buf_put(dmabuf)
+        self.put()
+
+    def release(self) -> None:
+        self.on_release.close()
+
+
+@traced
+async def drm_gem_object_create(dev: DrmDevice, size: int) -> GemObject:
+    """A zeroed buffer of whole pages from the device's pool, with one reference."""
+    if not size:
+        raise KernelError(EINVAL)
+    with GemObject(dev) as obj:
+        obj.pages = await dev.pool.alloc(page_align(size), repr(obj))
+        obj.on_release.callback(dev.pool.free, obj.pages)
+        if dev.bus:
+            obj.dma_addr = dev.bus.dma_map(obj.pages)
+            obj.on_release.callback(dev.bus.dma_unmap, obj.pages)
+        return obj.get()
+
+
+@traced
+def drm_gem_create_mmap_offset(obj: GemObject) -> int:
+    """The offset at which the node maps this object. It is a name, not an address, and lasts as long as the object."""
+    if obj.imported:
+        raise KernelError(EINVAL)
+    if obj.mmap_offset is None:
+        obj.mmap_offset = obj.dev.aperture.insert(obj.size, obj.pages)
+        obj.dev.by_offset[obj.mmap_offset] = obj
+        obj.on_release.callback(_free_mmap_offset, obj.dev, obj.mmap_offset)
+        OFFSET_CREATED.emit(buffer=obj.pages.name, offset=obj.mmap_offset)
+    return obj.mmap_offset
+
+
+def _free_mmap_offset(dev: DrmDevice, offset: int) -> None:
+    dev.aperture.remove(offset)
+    del dev.by_offset[offset]
