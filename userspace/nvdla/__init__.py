@@ -13,15 +13,30 @@ from userspace.nvdla.loadable import Loadable
 from userspace.nvdla.tensor import Tensor
 
 if TYPE_CHECKING:
+    from userspace.nvdla.builder.api import Builder
+    from userspace.nvdla.builder.plan import Feature
     from userspace.nvdla.images import read_image
     from userspace.nvdla.runtime import Model, load
     from userspace.nvdla.tensor_files import read_tensor, write_tensor
 
-__all__ = ["Loadable", "Model", "NvdlaError", "Tensor", "load", "read_image", "read_tensor", "write_tensor"]
+__all__ = [
+    "Builder",
+    "Feature",
+    "Loadable",
+    "Model",
+    "NvdlaError",
+    "Tensor",
+    "load",
+    "read_image",
+    "read_tensor",
+    "write_tensor",
+]
 
 # These need numpy, whose threads would stop a program that has only read a loadable from starting a node.
 _ON_DEMAND = MappingProxyType(
     {
+        "Builder": "builder.api",
+        "Feature": "builder.plan",
         "Model": "runtime",
         "load": "runtime",
         "read_image": "images",

@@ -21,10 +21,9 @@ def round_to_half(values: Array) -> Array:
 
 def conform(values: ArrayLike, tensor: Tensor) -> Array:
     """`values` as the tensor's elements, (batch, channels, height, width), or an error if any would be lost."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise NvdlaError(f"input {tensor.name!r} takes numbers, not {array.dtype}")
-    return _cast(_reshape(array, tensor), tensor)
+    # Whether pixels are signed is up to the network.
+    array = cast(np.asarray(values), tensor.dtype, f"input {tensor.name!r}", or_unsigned=bool(tensor.pixel_format))
+    return _reshape(array, tensor)
 
 
 def _reshape(array: Array, tensor: Tensor) -> Array:
@@ -39,20 +38,23 @@ def _reshape(array: Array, tensor: Tensor) -> Array:
     raise NvdlaError(f"input {tensor.name!r} has shape {expected}, but the array has {array.shape}{hint}")
 
 
-def _cast(array: Array, tensor: Tensor) -> Array:
-    if tensor.dtype == "float16":
-        with np.errstate(over="ignore"):
-            half = array.astype(np.float16)
-        wrong, rule = np.isinf(half) & np.isfinite(array), "values up to 65504"
-    else:
-        limits = np.iinfo(tensor.dtype)
-        top = 2 * limits.max + 1 if tensor.pixel_format else limits.max  # the network decides if pixels are signed
-        wrong, rule = (array < limits.min) | (array > top), f"whole numbers from {limits.min} to {top}"
-        if array.dtype.kind == "f":
-            wrong |= array != np.rint(array)
+def cast(array: Array, dtype: str, what: str, *, or_unsigned: bool = False) -> Array:
+    """`array` as `dtype`. Floats may be rounded to fp16; any other change of a value is an error."""
+    if array.dtype.kind not in "biuf":
+        raise NvdlaError(f"{what} must hold numbers, not {array.dtype}")
+    with np.errstate(all="ignore"):
+        if dtype == "float16":
+            result = array.astype(np.float16)
+            wrong, rule = np.isinf(result) & np.isfinite(array), "values up to 65504"
+        else:
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+            top = high - low if or_unsigned else high
+            whole = array.astype(np.int64)
+            result = whole.astype(dtype)
+            wrong, rule = (whole != array) | (whole < low) | (whole > top), f"whole numbers from {low} to {top}"
     if wrong.any():
-        raise NvdlaError(f"input {tensor.name!r} is {tensor.dtype} and takes {rule}; the array has {array[wrong][0]}")
-    return half if tensor.dtype == "float16" else array.astype(np.int32).astype(tensor.dtype)
+        raise NvdlaError(f"{what} must hold {rule} ({dtype}), not {array[wrong][0]}")
+    return result
 
 
 def store(values: Array, tensor: Tensor, buffer: memoryview | bytearray) -> None:

@@ -65,7 +65,8 @@ def _planes(image: Image.Image) -> Array:
     if image.mode == "F":
         raise NvdlaError("the image has floating-point pixels; save it with 8 or 16 bits, or pass an array")
     if image.mode.startswith("I"):
-        return np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8)[np.newaxis]
+        wide: Array = np.asarray(image).clip(0, 65535)[np.newaxis]
+        return np.asarray(np.rint(wide / 257), np.uint8)
     if image.mode in ("1", "L", "LA"):
         return np.asarray(image.convert("L"))[np.newaxis]
     return np.asarray(image.convert("RGB")).transpose(2, 0, 1)[::-1]

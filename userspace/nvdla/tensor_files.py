@@ -80,7 +80,7 @@ def _encode_dimg(values: Array, tensor: Tensor) -> bytes:
     if tensor.pixel_format:
         raise NvdlaError(f"a .dimg holds feature data, and {tensor.name!r} is an image; write a .npy")
     channels, height, width = tensor.shape
-    first = np.asarray(values, tensor.dtype).reshape(-1, *tensor.shape)[0]
+    first: Array = np.asarray(values, tensor.dtype).reshape(-1, *tensor.shape)[0]
     if tensor.dtype == "float16":
         # NVIDIA's runtime means to tidy -0 and NaN by their bits, but works on values. We write what it writes.
         first = np.where(np.isnan(first), np.float16(0x7C00), np.where(first == 0x8000, np.float16(0), first))

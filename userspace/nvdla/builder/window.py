@@ -1,0 +1,60 @@
+"""A sliding window along one axis, and how to cut that axis into bands that the hardware can hold."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from userspace.nvdla.errors import NvdlaError
+
+Pair = int | Sequence[int]
+"""One number for both axes, or (height, width)."""
+
+
+def pair(value: Pair, what: str, low: int, high: int) -> tuple[int, int]:
+    try:
+        first, second = map(operator.index, value if isinstance(value, Sequence) else (value, value))
+    except (TypeError, ValueError):
+        raise NvdlaError(f"{what} is {value!r}; expected a whole number, or two") from None
+    if not (low <= first <= high and low <= second <= high):
+        raise NvdlaError(f"{what} is {value!r}; the hardware takes {low} to {high}")
+    return first, second
+
+
+@dataclass(frozen=True)
+class Band:
+    """Some outputs, and exactly the inputs and the padding that they need."""
+
+    outputs: range
+    inputs: range
+    pad_before: int
+    pad_after: int
+
+
+@dataclass(frozen=True)
+class Axis:
+    size: int
+    window: int
+    """From the first cell to the last, with dilation."""
+    stride: int
+    padding: int
+
+    def __post_init__(self) -> None:
+        if self.padding >= self.window:
+            raise NvdlaError(f"a padding of {self.padding} must be less than the window, {self.window}")
+        if self.outputs < 1:
+            raise NvdlaError(f"a window of {self.window} does not fit a side of {self.size} padded by {self.padding}")
+
+    @property
+    def outputs(self) -> int:
+        return (self.size + 2 * self.padding - self.window) // self.stride + 1
+
+    def bands(self, step: int) -> Iterator[Band]:
+        """Bands of `step` outputs; the last may have fewer."""
+        for first in range(0, self.outputs, step):
+            outputs = range(first, min(first + step, self.outputs))
+            start = first * self.stride - self.padding
+            stop = outputs[-1] * self.stride - self.padding + self.window
+            yield Band(outputs, range(max(start, 0), min(stop, self.size)), max(-start, 0), max(stop - self.size, 0))
+
+    def whole(self) -> Band:
+        return next(self.bands(self.outputs))
