@@ -1,0 +1,120 @@
+"""SDP, the single-point processor: where its data and operands come from, and where the results go."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fakedev.hw.nvdla.chains import SDP_STAGES, memory_operands
+from fakedev.hw.nvdla.datapath import floats
+from fakedev.hw.nvdla.datapath.layer import Array, Layer, require, require_equal
+from fakedev.hw.nvdla.datapath.memory import DTYPES, Cube, Region, check_size
+from fakedev.hw.nvdla.datapath.sdp_stages import FloatStages, IntegerStages, compares
+from fakedev.hw.nvdla.fields import Fields
+from kdrv.abi.nvdla.constants import Precision
+
+_BLOCK = 1 << 15
+"""Elements that go through all stages together, so that they stay in the CPU's cache."""
+
+_STORED = (("mul",), ("alu",), ("alu", "mul"))
+"""What a stream of operands holds for each element, by its data_use field."""
+
+
+def output_shape(layer: Layer) -> tuple[int, int, int, int]:
+    return _shape(layer, layer.units["SDP"])
+
+
+def _shape(layer: Layer, fields: Fields) -> tuple[int, int, int, int]:
+    lanes = layer.lanes(fields.count("channel"), layer.precision(layer.units["SDP"], "proc_precision"))
+    return fields.count("batch_number"), fields.count("height"), fields.count("width"), lanes
+
+
+def check_feed(layer: Layer) -> None:
+    """The units before SDP must deliver just what it waits for."""
+    sdp, shape = layer.units["SDP"], output_shape(layer)
+    check_size("output", shape)
+    precision = layer.precision(sdp, "proc_precision")
+    if rdma := layer.units.get("SDP_RDMA"):
+        require_equal("height, width and lanes", SDP=shape[1:], SDP_RDMA=_shape(layer, rdma)[1:])
+        require_equal("flying mode", SDP=sdp["flying_mode"], SDP_RDMA=rdma["flying_mode"])
+    if csc := layer.units.get("CSC"):
+        fed = layer.precision(csc, "proc_precision")
+        size = (csc.count(name) for name in ("batches", "dataout_height", "dataout_width"))
+        lanes = layer.lanes(csc.count("weight_kernel"), fed)
+        require_equal("batch, height, width and lanes", CSC=(*size, lanes), SDP=shape)
+        # Atoms of another size arrive in another order, unless there is only one pixel.
+        if Precision.FP16 in (fed, precision) or shape[:3] != (1, 1, 1):
+            require_equal("precision", CSC=fed, SDP=precision)
+
+
+def run(layer: Layer, stream: Array | None) -> Array | None:
+    """Process what the convolution delivered, or else memory. Returns the output if it is for PDP."""
+    sdp, shape = layer.units["SDP"], output_shape(layer)
+    precision, target = layer.precision(sdp, "proc_precision"), layer.precision(sdp, "out_precision")
+    floating = precision is Precision.FP16
+    require(not floating or target is not Precision.INT8, "SDP cannot convert fp16 to int8")
+    require(precision is not Precision.INT16 or target is not Precision.INT8, "int8 output needs int8 processing")
+    data = _read_input(layer, shape, floating) if stream is None else stream
+    operands = {
+        f"{stage}_{part}": values
+        for stage in SDP_STAGES
+        for part, values in _read_operands(layer, stage, shape, precision).items()
+    }
+    stages = (FloatStages if floating else IntegerStages)(sdp, operands, target)
+    output = np.empty(shape, DTYPES[target])
+    for block in layer.blocks(shape, _BLOCK):
+        output[block] = stages.process(data[block], block)
+    if target is Precision.FP16:
+        _count_float_output(sdp, output)
+    if sdp["output_dst"]:
+        require(not compares(sdp), "SDP's equality mode gives PDP nothing")
+        return output
+    if not compares(sdp):
+        cube = replace(_cube(layer, sdp, "dst", shape), batch_stride=sdp.in_bytes("dst_batch_stride"))
+        layer.dma.write_cube(cube, output, layer.atom(target))
+    return None
+
+
+def _cube(layer: Layer, fields: Fields, name: str, shape: tuple[int, ...]) -> Cube:
+    """The input or the output. A single pixel is one run of atoms, whatever the strides say."""
+    cube = Cube.named(fields, name)
+    return replace(cube, surface_stride=layer.config.atom_size) if shape[:3] == (1, 1, 1) else cube
+
+
+def _read_input(layer: Layer, shape: tuple[int, ...], floating: bool) -> Array:
+    rdma = layer.units["SDP_RDMA"]
+    stored = layer.precision(rdma, "in_precision")
+    require(floating == (stored is Precision.FP16), "SDP processes in fp16 if, and only if, its input is fp16")
+    require(shape[0] == 1, "SDP can take a batch only from a convolution")
+    require(shape[3] % layer.atom(stored) == 0, "int8 input needs int8 processing")
+    data = layer.dma.read_cube("input", _cube(layer, rdma, "src", shape), shape, layer.atom(stored), DTYPES[stored])
+    if not floating:
+        return data
+    if rdma["perf_nan_inf_count_en"]:
+        rdma.results["status_nan_input_num"], rdma.results["status_inf_input_num"] = floats.count_special(data)
+    return floats.widen(data, floats.FP32_MAX)
+
+
+def _read_operands(layer: Layer, stage: str, shape: tuple[int, ...], precision: Precision) -> dict[str, Array]:
+    """A stage's operands from memory: (lanes) for one per channel, or (height, width, lanes), shared by a batch."""
+    if not (wanted := memory_operands(layer.units["SDP"], stage)):
+        return {}
+    rdma, engine = layer.units["SDP_RDMA"], SDP_STAGES[stage]
+    use = rdma[f"{engine}_data_use"]
+    stored = () if rdma[f"{engine}_disable"] or use >= len(_STORED) else _STORED[use]
+    for part in wanted:
+        require(part in stored, f"SDP waits for {stage}_{part} operands, which {engine.upper()} is not set to read")
+    dtype = np.dtype("<i2" if rdma[f"{engine}_data_size"] else "i1")
+    what, cube = f"{stage.upper()} operands", Cube.named(rdma, stage)
+    if rdma[f"{engine}_data_mode"]:
+        interleaved = (1, *shape[1:3], shape[3] * len(stored))
+        values = layer.dma.read_cube(what, cube, interleaved, layer.atom(precision) * len(stored), dtype)[0]
+    else:
+        values = layer.dma.gather(Region(what, cube.address, shape[3] * len(stored) * dtype.itemsize), dtype)
+    return {part: values[..., stored.index(part) :: len(stored)] for part in wanted}
+
+
+def _count_float_output(sdp: Fields, output: Array) -> None:
+    if sdp["perf_sat_en"]:
+        sdp.results["out_saturation"] = int(np.count_nonzero(output & 0x7FFF == 0x7BFF))
+    if sdp["perf_nan_inf_count_en"]:
+        sdp.results["status_nan_output_num"], _ = floats.count_special(output)

@@ -1,0 +1,128 @@
+"""The device that a driver sees. It decides what runs when; `datapath` does the arithmetic."""
+
+import random
+import traceback
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import trio
+
+from fakedev.hw.nvdla.chains import CORES, Chain, is_tiny, ready_chains
+from fakedev.hw.nvdla.regfile import RegisterFile
+from kdrv.abi.nvdla.config import Config
+from kdrv.abi.nvdla.constants import OpType
+from kdrv.ports.hardware import DmaBus, HardwareError, IrqLine
+
+if TYPE_CHECKING:
+    from fakedev.hw.nvdla.datapath import Datapath
+
+_SOURCES = {OpType.CONV: "cacc", OpType.SDP: "sdp", OpType.PDP: "pdp", OpType.CDP: "cdp", OpType.RUBIK: "rubik"}
+
+
+@dataclass
+class _Completion:
+    """One interrupt, and the units that fall idle with it, each with its counters."""
+
+    bit: int
+    units: dict[str, Mapping[str, int]] = field(default_factory=dict)
+
+
+class Nvdla:
+    """One NVDLA, as `kdrv.ports.hardware.Hardware`.
+
+    `exact_fp16` reproduces the chip's fp16 multiplier in place of BLAS. With a `schedule` seed, ready work runs in a
+    random order and each interrupt arrives on its own.
+    """
+
+    def __init__(self, config: Config, bus: DmaBus, *, exact_fp16: bool = False, schedule: int | None = None) -> None:
+        self.config = config
+        self._bus = bus
+        self._exact_fp16 = exact_fp16
+        self._random = None if schedule is None else random.Random(schedule)
+        self._irq = IrqLine()
+        self._datapath: Datapath | None = None
+        self.reset()
+
+    @property
+    def irq(self) -> IrqLine:
+        return self._irq
+
+    def reset(self) -> None:
+        self._registers = RegisterFile(self.config, self._irq.raise_irq)
+        self._labels: dict[tuple[OpType, int], int] = {}
+        self._finishing: list[deque[_Completion]] = []
+        if self._datapath:
+            self._datapath.reset()
+
+    def readl(self, offset: int) -> int:
+        return self._registers.read(offset)
+
+    def writel(self, offset: int, value: int) -> None:
+        self._registers.write(offset, value)
+
+    def label(self, op_type: OpType, group: int, operation: int) -> None:
+        """Name the operation in a register group, for messages. It changes nothing that the hardware does."""
+        self._labels[op_type, group] = operation
+
+    async def advance(self) -> bool:
+        busy = {unit for queue in self._finishing for completion in queue for unit in completion.units}
+        work: list[Chain | deque[_Completion]] = [*self._finishing, *ready_chains(self._registers, busy)]
+        if not work:
+            return False
+        chosen = self._random.choice(work) if self._random else work[0]
+        if isinstance(chosen, Chain):
+            await self._run(chosen)
+            chosen = self._completions(chosen)
+            self._finishing.append(chosen)
+        due = [chosen.popleft() for _ in range(1 if self._random else len(chosen))]
+        self._finishing = [queue for queue in self._finishing if queue]
+        self._complete(due)
+        return True
+
+    async def _run(self, chain: Chain) -> None:
+        operations = {op_type: self._labels.get((op_type, group)) for op_type, group in chain.processors.items()}
+        try:
+            if self._datapath and is_tiny(chain) and not self._exact_fp16:
+                await trio.lowlevel.checkpoint()
+                self._compute(chain, operations, lambda: None)
+            else:
+                await trio.to_thread.run_sync(self._compute, chain, operations, trio.from_thread.check_cancelled)
+        except (HardwareError, trio.Cancelled) as error:
+            traceback.clear_frames(error.__traceback__)  # their views would keep buffers from being unmapped
+            raise
+
+    def _compute(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Callable[[], None]) -> None:
+        if self._datapath is None:
+            from fakedev.hw.nvdla.datapath import Datapath  # numpy is slow to import, and starts threads
+
+            self._datapath = Datapath(self.config, self._bus, self._exact_fp16)
+        self._datapath.run(chain, operations, poll)
+
+    def _completions(self, chain: Chain) -> deque[_Completion]:
+        """A chain's interrupts, in an order in which the chip could raise them."""
+        bit = self._registers.glb.bit
+        if chain.launch:
+            return deque([_Completion(bit("bdma", chain.launch.group), {"BDMA": {}})])
+        queue: deque[_Completion] = deque()
+        idle: dict[str, Mapping[str, int]] = {}
+        for name, fields in chain.units.items():
+            idle[name] = fields.results
+            if name == "CDMA":
+                fetches = [bit(source, fields.group) for source in ("cdma_dat", "cdma_wt")]
+                if self._random:
+                    self._random.shuffle(fetches)
+                queue += _Completion(fetches[0]), _Completion(fetches[1], idle)
+                idle = {}
+            elif name in CORES:
+                queue.append(_Completion(bit(_SOURCES[CORES[name]], fields.group), idle))
+                idle = {}
+        return queue or deque([_Completion(0, idle)])
+
+    def _complete(self, completions: list[_Completion]) -> None:
+        registers = self._registers
+        for completion in completions:
+            for name, results in completion.units.items():
+                (registers.bdma if name == "BDMA" else registers.grouped[name]).retire(results)
+        registers.glb.signal(sum(completion.bit for completion in completions))

@@ -1,0 +1,86 @@
+"""The test bench that a trace drives: one NVDLA, a flat memory, and the outcome of each check."""
+
+import mmap
+from dataclasses import dataclass
+from pathlib import Path
+
+from fakedev.errors import FakedevError
+from fakedev.hw.nvdla.device import Nvdla
+from kdrv.abi.nvdla.config import Config
+from kdrv.abi.nvdla.registers import register_map
+from kdrv.ports.hardware import DmaFault
+
+_WINDOW = 1 << 32
+_MAX_WINDOWS = 16
+_MAX_RANGE = 1 << 28
+_MAP_NORESERVE = 0x4000
+
+
+@dataclass(frozen=True)
+class Check:
+    what: str
+    problem: str | None
+    """None if the check holds."""
+
+
+class FlatMemory:
+    """DRAM and SRAM in one address space, which reads 0 until it is written and takes room only where it is used."""
+
+    def __init__(self) -> None:
+        self._windows: dict[int, mmap.mmap] = {}
+
+    def dma_view(self, address: int, size: int, *, write: bool = False) -> memoryview:
+        number, offset = divmod(address, _WINDOW)
+        if offset + size > _WINDOW:
+            raise DmaFault(f"{size:#x} bytes at {address:#x} cross a 4 GiB boundary")
+        if number not in self._windows:
+            if len(self._windows) == _MAX_WINDOWS:
+                raise DmaFault(f"{address:#x} is too far from the memory already in use")
+            self._windows[number] = mmap.mmap(-1, _WINDOW, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        view = memoryview(self._windows[number])[offset : offset + size]
+        return view if write else view.toreadonly()
+
+
+class Bench:
+    def __init__(self, folder: Path, config: Config, *, exact_fp16: bool, schedule: int | None) -> None:
+        self._folder = folder
+        self._memory = FlatMemory()
+        self.device = Nvdla(config, self._memory, exact_fp16=exact_fp16, schedule=schedule)
+        self.registers = register_map(config.register_map)
+        self.checks: list[Check] = []
+
+    async def settle(self) -> None:
+        """Let the hardware do all that it can."""
+        while await self.device.advance():
+            pass
+
+    def memory(self, address: int, size: int) -> memoryview:
+        if size > _MAX_RANGE:
+            raise FakedevError(f"{size:#x} bytes are more than the {_MAX_RANGE:#x} that one command may cover")
+        return self._memory.dma_view(address, size, write=True)
+
+    def text(self, name: str) -> str:
+        """A file of the trace."""
+        try:
+            return (self._folder / name).read_text("utf-8-sig", errors="replace")
+        except (OSError, ValueError) as error:
+            raise FakedevError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+
+
+def number(text: str, base: int = 0) -> int:
+    """Base 0 is decimal, or hex with 0x."""
+    try:
+        value = int(text, base or (16 if text.lower().startswith("0x") else 10))
+    except ValueError:
+        value = -1
+    if not 0 <= value < 1 << 64:
+        raise FakedevError(f"{text!r} is not a number that a trace can hold")
+    return value
+
+
+def hex_bytes(text: str, name: str) -> bytes:
+    """From "0x12 0xab ..."."""
+    try:
+        return bytes(int(word, 16) for word in text.split())
+    except ValueError:
+        raise FakedevError(f"{name} holds something other than bytes in hex") from None

@@ -1,0 +1,53 @@
+"""nv_full's trace format, input.txn: a command and its arguments on each line, numbers in hex."""
+
+import re
+
+from fakedev.errors import FakedevError
+from fakedev.hw.nvdla.player.bench import Bench, Check, hex_bytes, number
+
+_DATA_LINE = re.compile(r"^ ?(0x.*)", re.MULTILINE)
+
+
+class TxnPlayer:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+    async def execute(self, line: str) -> None:
+        bench = self._bench
+        match line.partition("#")[0].split():
+            case []:
+                pass
+            case ["write_reg", address, value, *_]:
+                bench.device.writel(_offset(address), number(value, 16))
+            case ["read_reg", address, _, _, *_]:
+                # The expected value is the RTL's at that moment, which a model without a clock need not match.
+                await bench.settle()
+                bench.device.readl(_offset(address))
+            case ["wait", *_]:
+                await bench.settle()
+            case ["load_mem", address, size, name]:
+                data = self._data(name)[: number(size, 16)]
+                bench.memory(number(address, 16), len(data))[:] = data
+            case ["dump_mem", address, size, name]:
+                await bench.settle()
+                self._compare(number(address, 16), number(size, 16), name)
+            case [command, *arguments]:
+                raise FakedevError(f"there is no command {command!r} with {len(arguments)} arguments")
+
+    def _data(self, name: str) -> bytes:
+        return hex_bytes(" ".join(_DATA_LINE.findall(self._bench.text(name))), name)
+
+    def _compare(self, address: int, size: int, name: str) -> None:
+        found, expected = self._bench.memory(address, size), self._data(name)[:size]
+        if len(expected) < size:
+            raise FakedevError(f"{name} holds {len(expected)} bytes, and the trace compares {size}")
+        problem = None
+        if found != expected:
+            wrong = [place for place in range(size) if found[place] != expected[place]]
+            problem = f"{len(wrong)} differ, the first at {address + wrong[0]:#x}"
+        self._bench.checks.append(Check(f"{size} bytes at {address:#x} equal {name}", problem))
+
+
+def _offset(address: str) -> int:
+    """The low half counts words. The high half holds flags for the bus."""
+    return (number(address, 16) & 0xFFFF) * 4
