@@ -1,0 +1,94 @@
+"""DRM_IOCTL_NVDLA_SUBMIT: from a program's address lists to finished tasks."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from errno import EIO
+
+import trio
+
+from kdrv.abi.nvdla import uapi
+from kdrv.core.errors import KernelError
+from kdrv.core.kernel import Kernel
+from kdrv.core.task import current
+from kdrv.core.uaccess import copy_array_from_user
+from kdrv.core.wait import interruptible, killable
+from kdrv.dma.dma_buf import DmaBuf
+from kdrv.dma.fence import DmaFence, Timeline, dma_fence_wait_all
+from kdrv.drivers.nvdla.descriptor_lists import dla_read_network_config
+from kdrv.drivers.nvdla.device import NvdlaDevice
+from kdrv.drivers.nvdla.errors import TaskError
+from kdrv.drivers.nvdla.job import Job
+from kdrv.drivers.nvdla.task import nvdla_fill_task_desc
+from kdrv.drm.file import DrmFile
+from kdrv.ports.hooks import pr_err, traced
+
+_DRIVER = "nvdla"
+
+
+@traced
+async def nvdla_submit(file: DrmFile, args: uapi.nvdla_submit_args) -> None:
+    """Check all the tasks, then run them in order. The first that fails ends the call."""
+    device: NvdlaDevice = file.dev.private
+    try:
+        if not 1 <= args.num_tasks <= uapi.NVDLA_MAX_TASKS_PER_SUBMIT:
+            raise TaskError(f"num_tasks is {args.num_tasks}; expected 1 to {uapi.NVDLA_MAX_TASKS_PER_SUBMIT}")
+        if not args.tasks:
+            raise TaskError("tasks is a null pointer")
+        user_tasks = await copy_array_from_user(uapi.nvdla_ioctl_submit_task, args.tasks, args.num_tasks)
+        with ExitStack() as held:
+            jobs = [await _prepare(file.kernel, device, user_task, held) for user_task in user_tasks]
+            for job in jobs:
+                await _run(file.kernel, device, job)
+    except TaskError as error:
+        pr_err(f"nvdla: {error.strerror}")
+        raise
+
+
+async def _prepare(
+    kernel: Kernel, device: NvdlaDevice, user_task: uapi.nvdla_ioctl_submit_task, held: ExitStack
+) -> Job:
+    # user_task.timeout is ignored, since NVIDIA's runtime leaves it uninitialised.
+    count = user_task.num_addresses
+    if not 1 <= count <= uapi.NVDLA_MAX_BUFFERS_PER_TASK:
+        raise TaskError(f"num_addresses is {count}; expected 1 to {uapi.NVDLA_MAX_BUFFERS_PER_TASK}")
+    handles = await copy_array_from_user(uapi.nvdla_mem_handle, user_task.address_list, count)
+    task = await nvdla_fill_task_desc(handles, device.bus, held)
+    await kernel.page_cache.reclaim({entry.dmabuf.pages for entry in task})
+    lists = await dla_read_network_config(task)
+    return Job(task, await device.networks.decode_and_check(lists, task))
+
+
+async def _run(kernel: Kernel, device: NvdlaDevice, job: Job) -> None:
+    written = {job.task[index].dmabuf for index in job.network.written if 0 <= index < len(job.task)}
+    buffers = {entry.dmabuf: entry.dmabuf in written for entry in job.task}
+    # A context each: a task that waits for a fence does not hold up later ones, so they finish in any order.
+    fence = DmaFence(Timeline(_DRIVER, "task", kernel.next_id("fence context")), 1, owner=current())
+    errno = EIO
+    try:
+        await _take_turn(buffers, fence)
+        with killable():
+            async with device.queue:
+                await kernel.page_cache.reclaim(dmabuf.pages for dmabuf in buffers)
+                await device.nvdla_task_submit(job)
+        errno = 0
+    except KernelError as error:
+        errno = error.errno
+        raise
+    finally:
+        try:
+            with trio.CancelScope(shield=True):
+                await kernel.page_cache.reclaim(dmabuf.pages for dmabuf in written)
+        finally:
+            fence.signal(errno)
+
+
+async def _take_turn(buffers: Mapping[DmaBuf, bool], fence: DmaFence) -> None:
+    """Wait for earlier work on the buffers. Our fence goes in first, so that later work waits for us."""
+    earlier = [blocker for dmabuf, write in buffers.items() for blocker in dmabuf.resv.blockers(write=write)]
+    for dmabuf, write in buffers.items():
+        dmabuf.resv.add_fence(fence, write=write)
+    if foreign := [blocker for blocker in earlier if blocker.timeline.driver != _DRIVER]:
+        with interruptible():
+            await dma_fence_wait_all(foreign)
+    with killable():
+        await dma_fence_wait_all(earlier)
