@@ -35,8 +35,13 @@ def read_image(path: StrPath, tensor: Tensor, *, mean: Sequence[float] = (), nor
         means = np.array([*mean, 0, 0, 0][: len(pixels)], np.float32).reshape(-1, 1, 1)
         values[0, : len(pixels)] = round_to_half((pixels.astype(np.float32) - means) / np.float32(normalize))
     else:
-        values[0, : len(pixels)] = np.floor(pixels * 127.0 / 255.0 + 0.5)
+        values[0, : len(pixels)] = pixels_to_integers(pixels)
     return values[0] if tensor.batch == 1 else values
+
+
+def pixels_to_integers(pixels: Array) -> Array:
+    """0 to 255 becomes 0 to 127."""
+    return np.asarray(np.floor(pixels * 127.0 / 255.0 + 0.5), np.int8)
 
 
 def _decode(data: bytes, tensor: Tensor) -> Array:
@@ -92,8 +97,8 @@ def _undo_windows_text(data: bytes) -> bytes:
     if header[5] == b"\r\n" and len(pixels) != size:
         if len(pixels) == size - 1 and b"\r\n" not in data[: header.start(5)]:
             pixels = b"\n" + pixels  # lines end in CR alone, and the first pixel is 10
-        elif len(restored := pixels.replace(b"\r\n", b"\n")) == size:
-            pixels = restored  # the pixels were written in text mode too
+        elif pixels.count(b"\n") == pixels.count(b"\r\n") == len(pixels) - size:
+            pixels = pixels.replace(b"\r\n", b"\n")  # the pixels were written in text mode too
         elif pixels[size:] not in (b"", b"\r\n"):
             raise NvdlaError(f"the image has CRLF line ends and {len(pixels)} bytes of pixels; expected {size}")
     return b"P%d %d %d %d\n" % (kind, width, height, top) + pixels

@@ -1,4 +1,4 @@
-"""Which hardware configuration a loadable was made for. The file does not say, so this reads it from the layouts."""
+"""Which hardware configuration a device has, and which one a loadable was made for."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,10 +10,23 @@ from userspace.nvdla.errors import NvdlaError
 from userspace.nvdla.geometry import ceil_div, entries_per_slice
 from userspace.nvdla.loadable import Loadable
 from userspace.nvdla.tasks import decode_tasks
+from userspace.syscalls import Syscalls
+from userspace.sysfs import read_pairs
+
+_UEVENT = "/sys/class/drm/renderD128/device/uevent"
+
+
+def device_config(system: Syscalls) -> Config:
+    """By the name that the device tree gives the first render node."""
+    compatible = read_pairs(system, _UEVENT, "=").get("OF_COMPATIBLE_0")
+    for config in CONFIGS.values():
+        if config.compatible == compatible:
+            return config
+    raise NvdlaError("the first render node is not an NVDLA")
 
 
 def guess_config(loadable: Loadable) -> Config:
-    """nv_full unless the loadable speaks for another. Only convolutions tell nv_large from nv_full."""
+    """The file does not say, so go by its layouts. Only convolutions tell nv_large from nv_full, the default."""
     if any(tensor.lanes == 8 for tensor in loadable.inputs + loadable.outputs):
         return NV_SMALL
     try:

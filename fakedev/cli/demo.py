@@ -1,0 +1,81 @@
+"""`fakedev demo`: classify a handwritten digit on the fake NVDLA."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fakedev.cli.client import inside_node, kernel, rerun_under_node, user_errors
+from fakedev.cli.options import machine_options
+from fakedev.machine import Machine
+from userspace import nvdla
+from userspace.files import write_whole
+from userspace.nvdla.device import NODE
+from userspace.nvdla.target import device_config
+from userspace.syscalls import Syscalls
+from userspace.sysfs import read_pairs
+
+if TYPE_CHECKING:
+    from userspace.nvdla.arrays import Array
+
+_STATS = "/sys/kernel/debug/dri/128/stats"
+_BAR = 24
+
+
+@click.command()
+@click.option("--digit", type=click.IntRange(0, 9), default=7, show_default=True, help="Which sample to classify.")
+@click.option("--save", metavar="DIR", help="Also write the network and the sample to DIR, for `infer` and `inspect`.")
+@click.option("--in-process", is_flag=True, help="Call the driver directly, without a FUSE node.")
+@machine_options
+def command(machine: Machine, digit: int, save: str | None, in_process: bool) -> None:
+    """Classify a handwritten digit on the fake NVDLA."""
+    if not in_process and not inside_node():
+        from fakedev.node.doctor import why_unavailable
+
+        reason = why_unavailable()
+        if reason is None:
+            rerun_under_node(machine, ["demo", f"--digit={digit}", *([f"--save={save}"] if save else [])])
+        click.echo(f"fakedev: running in-process, without a device node: {reason}", err=True)
+        in_process = True
+    with user_errors(), kernel(machine, in_process) as system:
+        _demonstrate(system, digit, save, "in-process" if in_process else f"through {NODE}")
+
+
+def _demonstrate(system: Syscalls, digit: int, save: str | None, route: str) -> None:
+    from fakedev.demo.digits import Digits, as_pgm
+    from userspace.nvdla.images import pixels_to_integers
+
+    digits, config = Digits.load(), device_config(system).name
+    image, loadable = digits.sample(digit), digits.network(config)
+    before = read_pairs(system, _STATS, ":")
+    with nvdla.load(loadable, system=system) as model:
+        chances = model.run(pixels_to_integers(image)).ravel() / 127
+    after = read_pairs(system, _STATS, ":")
+
+    click.echo(f"A handwritten digit goes to a fake NVDLA ({config}), {route}.\n")
+    _show_digit(image, chances)
+    click.secho(f"\nThe network reads it as {chances.argmax()}.", bold=True)
+    click.echo(f"\nWhat the driver did ({1000 * model.submit_seconds:.0f} ms in SUBMIT):")
+    for name, count in after.items():
+        if grown := int(count) - int(before.get(name, 0)):
+            click.echo(f"{grown:>10,}  {name}")
+    if save:
+        folder = Path(save)
+        folder.mkdir(parents=True, exist_ok=True)
+        loadable.write(folder / "digits.nvdla")
+        write_whole(folder / "digit.pgm", as_pgm(image))
+        click.echo(f"\nSaved {folder / 'digits.nvdla'} and {folder / 'digit.pgm'}.")
+
+
+def _show_digit(image: Array, chances: Array) -> None:
+    """The picture, framed, beside a bar for each answer."""
+    from rich.console import Console
+
+    shades = " .:*#" if Console().options.ascii_only else " ░▒▓█"
+    rows = ["".join(shades[int(pixel) * len(shades) // 256] * 2 for pixel in row) for row in image]
+    edge = f"+{'-' * len(rows[0])}+"
+    for answer, line in enumerate([edge, *(f"|{row}|" for row in rows), edge]):
+        bar = shades[-1] * round(chances[answer] * _BAR)
+        click.echo(f"  {line}    {answer} {chances[answer]:4.0%} {bar}".rstrip())
