@@ -176,16 +176,14 @@ class BdmaUnit(Unit):
         return register.pack({"free_slot": free, "idle": not busy, **busy})
 
     def write(self, register: Register, value: int) -> None:
+        super().write(register, value)
         if register.name == "CFG_OP" and value:
             lines = self._word("CFG_SURF_REPEAT") + 1, self._word("CFG_LINE_REPEAT") + 1
             shape = (*lines, (self._word("CFG_LINE") + 1) * 32)
             self._queued.append(Transfer(self._side("SRC"), self._side("DST"), shape))
-        elif register.name.startswith("CFG_LAUNCH") and value:
-            if self._queued:
-                self.launches.append(Launch(int(register.name[-1]), tuple(self._queued), next(self._clock)))
-                self._queued.clear()
-        else:
-            super().write(register, value)
+        elif register.name.startswith("CFG_LAUNCH") and value and self._queued:
+            self.launches.append(Launch(int(register.name[-1]), tuple(self._queued), next(self._clock)))
+            self._queued.clear()
 
     def retire(self, results: Mapping[str, int]) -> None:
         self.launches.popleft()

@@ -1,7 +1,8 @@
 """The test bench that a trace drives: one NVDLA, a flat memory, and the outcome of each check."""
 
 import mmap
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fakedev.errors import FakedevError
@@ -21,6 +22,12 @@ class Check:
     what: str
     problem: str | None
     """None if the check holds."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    checks: list[Check] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class FlatMemory:
@@ -47,7 +54,10 @@ class Bench:
         self._memory = FlatMemory()
         self.device = Nvdla(config, self._memory, exact_fp16=exact_fp16, schedule=schedule)
         self.registers = register_map(config.register_map)
-        self.checks: list[Check] = []
+        self.outcome = Outcome()
+
+    def check(self, what: str, problem: str | None) -> None:
+        self.outcome.checks.append(Check(what, problem))
 
     async def settle(self) -> None:
         """Let the hardware do all that it can."""
@@ -58,6 +68,9 @@ class Bench:
         if size > _MAX_RANGE:
             raise FakedevError(f"{size:#x} bytes are more than the {_MAX_RANGE:#x} that one command may cover")
         return self._memory.dma_view(address, size, write=True)
+
+    def has(self, name: str) -> bool:
+        return os.path.lexists(self._folder / name)
 
     def text(self, name: str) -> str:
         """A file of the trace."""

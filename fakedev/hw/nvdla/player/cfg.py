@@ -7,7 +7,7 @@ import re
 import zlib
 
 from fakedev.errors import FakedevError
-from fakedev.hw.nvdla.player.bench import Bench, Check, hex_bytes, number
+from fakedev.hw.nvdla.player.bench import Bench, hex_bytes, number
 from kdrv.abi.registers import Register
 
 _COMMAND = re.compile(r"(\w+)\s*\((.*)\)\s*;?")
@@ -44,7 +44,7 @@ class CfgPlayer:
             case "check_crc", [event, _, address, size, crc]:
                 self._check_crc(event, number(address), number(size), number(crc))
             case "check_nothing", [event]:
-                bench.checks.append(Check(f"{event} happens", self._absence(event)))
+                bench.check(f"{event} happens", self._absence(event))
             case (("sync_wait" | "sync_notify"), [_, _]):
                 pass
             case _:
@@ -60,10 +60,14 @@ class CfgPlayer:
         device = self._bench.device
         while (found := device.readl(register.offset)) != value:
             if not await device.advance():
-                self._bench.checks.append(Check(f"{register} becomes {value:#x}", f"it stays {found:#x}"))
+                self._bench.check(f"{register} becomes {value:#x}", f"it stays {found:#x}")
                 return
 
     def _load(self, address: int, name: str) -> None:
+        if not self._bench.has(name):
+            # NVIDIA's player goes on too. The trace's own check says whether the data mattered.
+            self._bench.outcome.warnings.append(f"{name} is missing, so nothing is loaded at {address:#x}")
+            return
         if not (records := _RECORD.findall(self._bench.text(name))):
             raise FakedevError(f"{name} holds no records of the form {{offset:, size:, payload:}}")
         for offset, size, payload in records:
@@ -90,4 +94,4 @@ class CfgPlayer:
     def _check_crc(self, event: str, address: int, size: int, expected: int) -> None:
         found = zlib.crc32(self._bench.memory(address, size))
         problem = self._absence(event) or (None if found == expected else f"it is {found:#010x}")
-        self._bench.checks.append(Check(f"the CRC of {size} bytes at {address:#x} is {expected:#010x}", problem))
+        self._bench.check(f"the CRC of {size} bytes at {address:#x} is {expected:#010x}", problem)

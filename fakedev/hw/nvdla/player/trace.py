@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fakedev.errors import FakedevError
-from fakedev.hw.nvdla.player.bench import Bench, Check
+from fakedev.hw.nvdla.player.bench import Bench, Outcome
 from fakedev.hw.nvdla.player.cfg import CfgPlayer
 from fakedev.hw.nvdla.player.txn import TxnPlayer
 from kdrv.abi.nvdla.config import Config
@@ -29,19 +29,20 @@ def find_script(path: Path) -> Path:
     return scripts[0]
 
 
-async def play(script: Path, config: Config, *, exact_fp16: bool = False, schedule: int | None = None) -> list[Check]:
-    """The outcome of each check in the trace. Raises FakedevError if it cannot be played to its end."""
+async def play(script: Path, config: Config, *, exact_fp16: bool = False, schedule: int | None = None) -> Outcome:
+    """Raises FakedevError if it cannot be played to its end."""
     bench = Bench(script.parent, config, exact_fp16=exact_fp16, schedule=schedule)
     is_txn = script.suffix.lower() == ".txn"
     if is_txn and config.register_map != "full":
         raise FakedevError(f"{script} holds nv_full's register addresses; the device is {config.name}")
-    player = TxnPlayer(bench) if is_txn else CfgPlayer(bench)
+    lines = bench.text(script.name).splitlines()
+    player = TxnPlayer(bench, lines) if is_txn else CfgPlayer(bench)
     place = str(script)
     try:
-        for number, line in enumerate(bench.text(script.name).splitlines(), 1):
+        for number, line in enumerate(lines, 1):
             place = f"{script}:{number}"
             await player.execute(line)
         await bench.settle()
     except (FakedevError, HardwareError) as error:
         raise FakedevError(f"{place}: {error}") from None
-    return bench.checks
+    return bench.outcome

@@ -3,14 +3,17 @@
 import re
 
 from fakedev.errors import FakedevError
-from fakedev.hw.nvdla.player.bench import Bench, Check, hex_bytes, number
+from fakedev.hw.nvdla.player.bench import Bench, hex_bytes, number
 
 _DATA_LINE = re.compile(r"^ ?(0x.*)", re.MULTILINE)
 
 
 class TxnPlayer:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, lines: list[str]) -> None:
         self._bench = bench
+        # A read expects what the RTL held at that moment, which a model without a clock need not match. So reads
+        # decide only a trace that compares no memory.
+        self._reads_count = not any(line.lstrip().startswith("dump_mem") for line in lines)
 
     async def execute(self, line: str) -> None:
         bench = self._bench
@@ -19,10 +22,9 @@ class TxnPlayer:
                 pass
             case ["write_reg", address, value, *_]:
                 bench.device.writel(_offset(address), number(value, 16))
-            case ["read_reg", address, _, _, *_]:
-                # The expected value is the RTL's at that moment, which a model without a clock need not match.
+            case ["read_reg", address, mask, value, *_]:
                 await bench.settle()
-                bench.device.readl(_offset(address))
+                self._read(_offset(address), number(mask, 16), number(value, 16))
             case ["wait", *_]:
                 await bench.settle()
             case ["load_mem", address, size, name]:
@@ -33,6 +35,11 @@ class TxnPlayer:
                 self._compare(number(address, 16), number(size, 16), name)
             case [command, *arguments]:
                 raise FakedevError(f"there is no command {command!r} with {len(arguments)} arguments")
+
+    def _read(self, offset: int, mask: int, expected: int) -> None:
+        found, name = self._bench.device.readl(offset) & mask, self._bench.registers.by_offset.get(offset, hex(offset))
+        if self._reads_count:
+            self._bench.check(f"{name} reads {expected:#x}", None if found == expected & mask else f"it is {found:#x}")
 
     def _data(self, name: str) -> bytes:
         return hex_bytes(" ".join(_DATA_LINE.findall(self._bench.text(name))), name)
@@ -45,7 +52,7 @@ class TxnPlayer:
         if found != expected:
             wrong = [place for place in range(size) if found[place] != expected[place]]
             problem = f"{len(wrong)} differ, the first at {address + wrong[0]:#x}"
-        self._bench.checks.append(Check(f"{size} bytes at {address:#x} equal {name}", problem))
+        self._bench.check(f"{size} bytes at {address:#x} equal {name}", problem)
 
 
 def _offset(address: str) -> int:
