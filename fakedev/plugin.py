@@ -1,4 +1,7 @@
-"""Devices as plug-ins: how one is described, found by name, and given its options."""
+"""All that the author of a device needs. docs/your-own-device.md is the guide.
+
+The names in `__all__` are public. The modules that they come from, and the other names here, are not.
+"""
 
 import difflib
 import re
@@ -8,6 +11,62 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from fakedev.errors import FakedevError
+from kdrv.abi.ioctl import IOR, IOW, IOWR
+from kdrv.abi.layout import Struct, array, c_layout, i8, i16, i32, i64, u8, u16, u32, u64
+from kdrv.abi.opaque import IO
+from kdrv.core.device import misc_register
+from kdrv.core.errors import KernelError
+from kdrv.core.file import File
+from kdrv.core.ioctl import Ioctl
+from kdrv.core.kernel import Kernel
+from kdrv.core.uaccess import copy_from_user, copy_to_user
+from kdrv.core.wait import Completion, WaitQueue, interruptible, killable
+from kdrv.dma.access import dma_buf_device_access
+from kdrv.dma.mapping import BusAddressSpace
+from kdrv.ports.hardware import Hardware, HardwareError, IrqLine
+from kdrv.ports.hooks import pr_err, pr_info, pr_warn, traced
+
+__all__ = [
+    "IO",
+    "IOR",
+    "IOW",
+    "IOWR",
+    "BusAddressSpace",
+    "Completion",
+    "Device",
+    "File",
+    "Hardware",
+    "HardwareError",
+    "Ioctl",
+    "IrqLine",
+    "Kernel",
+    "KernelError",
+    "Struct",
+    "WaitQueue",
+    "array",
+    "byte_size",
+    "c_layout",
+    "copy_from_user",
+    "copy_to_user",
+    "dma_buf_device_access",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "integer",
+    "interruptible",
+    "killable",
+    "misc_register",
+    "one_of",
+    "pr_err",
+    "pr_info",
+    "pr_warn",
+    "traced",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]
 
 ENTRY_POINT_GROUP = "fakedev.devices"
 
@@ -32,9 +91,11 @@ def parse_device(spec: str) -> tuple[Device, dict[str, Any]]:
     if name not in installed.names:
         raise FakedevError(unknown("device", name, installed.names))
     try:
-        device: Device = installed[name].load()
+        device = installed[name].load()
     except Exception as error:
         raise FakedevError(f"the plug-in for device {name} does not load: {error!r}") from error
+    if not isinstance(device, Device):
+        raise FakedevError(f"the plug-in for device {name} ({installed[name].value}) is not a fakedev.plugin.Device")
 
     keywords: dict[str, Any] = {}
     if variant and variant not in device.variants:

@@ -1,9 +1,14 @@
 """The driver model's part in naming things: devices, their nodes and their sysfs entries (drivers/base/core.c)."""
 
 import posixpath
+from collections.abc import Callable, Sequence
+from errno import EEXIST
 
+from kdrv.core.errors import KernelError
+from kdrv.core.file import File
+from kdrv.core.ioctl import Ioctl
 from kdrv.core.kernel import Kernel
-from kdrv.core.tree import CharDevice
+from kdrv.core.tree import CharDevice, Symlink
 
 MISC_MAJOR = 10
 _FIRST_DYNAMIC_MISC_MINOR = 256
@@ -25,21 +30,42 @@ def platform_device_register(kernel: Kernel, name: str, driver: str, compatible:
     return directory
 
 
-def device_add(kernel: Kernel, devname: str, node: CharDevice, subsystem: str, parent: str | None = None) -> str:
+def device_add(
+    kernel: Kernel, devname: str, node: CharDevice, subsystem: str, parent: str | None = None, *, devtype: str = ""
+) -> str:
     """Make /dev/`devname` and its sysfs directory, which is returned. `parent` is a device's directory."""
     name = posixpath.basename(devname)
     directory = f"{parent or '/sys/devices/virtual'}/{subsystem}/{name}"
     tree = kernel.tree
+    if f"/dev/{devname}" in tree.entries:
+        raise KernelError(EEXIST, f"/dev/{devname} is there already, and Linux has only one")
+    uevent = f"MAJOR={node.major}\nMINOR={node.minor}\nDEVNAME={devname}\n"
     kernel.declare_ioctls(node.ioctls)
     tree.add(f"/dev/{devname}", node)
     tree.add_text(f"{directory}/dev", f"{node.major}:{node.minor}\n")
-    tree.add_text(f"{directory}/uevent", f"MAJOR={node.major}\nMINOR={node.minor}\nDEVNAME={devname}\n")
+    tree.add_text(f"{directory}/uevent", f"{uevent}DEVTYPE={devtype}\n" if devtype else uevent)
     tree.add_link(f"{directory}/subsystem", f"/sys/class/{subsystem}")
     if parent:
         tree.add_link(f"{directory}/device", parent)
     tree.add_link(f"/sys/class/{subsystem}/{name}", directory)
     tree.add_link(f"/sys/dev/char/{node.major}:{node.minor}", directory)
     return directory
+
+
+def device_del(kernel: Kernel, devname: str, subsystem: str) -> None:
+    """Undo `device_add`. Files that are open stay open."""
+    tree, class_link = kernel.tree, f"/sys/class/{subsystem}/{posixpath.basename(devname)}"
+    node, link = tree.entries[f"/dev/{devname}"], tree.entries[class_link]
+    assert isinstance(node, CharDevice) and isinstance(link, Symlink)
+    directory = posixpath.normpath(f"/sys/class/{subsystem}/{link.target}")
+    inside = [f"{directory}/{name}" for name in tree.listdir(directory)]
+    for path in (f"/dev/{devname}", f"/sys/dev/char/{node.major}:{node.minor}", class_link, *inside):
+        tree.remove(path)
+
+
+def misc_register(kernel: Kernel, name: str, open_file: Callable[[int], File], ioctls: Sequence[Ioctl] = ()) -> None:
+    """Add /dev/`name`. `open_file` makes a File from the flags of `open`, and `ioctls` are those that it answers."""
+    device_add(kernel, name, CharDevice(MISC_MAJOR, alloc_misc_minor(kernel), open_file, ioctls), "misc")
 
 
 def alloc_misc_minor(kernel: Kernel) -> int:

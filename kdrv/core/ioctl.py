@@ -9,6 +9,7 @@ from typing import Any
 from kdrv.abi.ioctl import IOC_READ, IOC_WRITE, Request, ioc_dir, ioc_size
 from kdrv.core.errors import KernelError, fail_point, maybe_fail
 from kdrv.core.mm import UserAddress
+from kdrv.core.task import current
 from kdrv.core.uaccess import copy_from_user, copy_to_user
 from kdrv.ports.hooks import Tracepoint
 
@@ -31,6 +32,15 @@ class Ioctl:
     """The handler gets the argument as a UserAddress instead, and does its own copying."""
 
 
+def refuse(errno: int) -> Callable[[object, object], None]:
+    """The handler of a request that always fails."""
+
+    def handler(file: object, argument: object) -> None:
+        raise KernelError(errno)
+
+    return handler
+
+
 async def dispatch_ioctl(entry: Ioctl, file: object, number: int, arg: int, *, answer_on_error: bool = False) -> int:
     """Run a handler for the request word `number`, which may differ from the handler's in size and direction.
 
@@ -48,6 +58,10 @@ async def dispatch_ioctl(entry: Ioctl, file: object, number: int, arg: int, *, a
     data = data.ljust(max(size, request.struct.SIZE), b"\0")
     argument = request.struct.from_buffer(data)
     IOCTL_ARGUMENT.emit(request=request.name, argument=argument)
+    # Outside DRM, a call that cannot write its answer leaves no fd behind. We cannot take one back, so we try first.
+    rehearsed = request.returns_fd and not answer_on_error and direction == IOC_READ | IOC_WRITE
+    if rehearsed:
+        await copy_to_user(arg, bytes(data[:size]))
     try:
         result = await _call(entry, file, argument)
     except KernelError:
@@ -56,7 +70,7 @@ async def dispatch_ioctl(entry: Ioctl, file: object, number: int, arg: int, *, a
         raise
     if direction & IOC_READ:
         IOCTL_ANSWER.emit(request=request.name, argument=argument)
-        await copy_to_user(arg, bytes(data[:size]))
+        await (current().write_memory if rehearsed else copy_to_user)(arg, bytes(data[:size]))
     return result
 
 

@@ -11,6 +11,9 @@ from kdrv.core.errors import KernelError
 
 T = TypeVar("T")
 
+MAX_IDS = 1 << 16
+"""How many numbers one table hands out, such as an open file's handles. One more is ENOSPC."""
+
 
 class RangeMap(Generic[T]):
     """Ranges within [start, end), each holding a value and followed by an unused gap. The lowest fit wins."""
@@ -79,6 +82,8 @@ class Idr(Generic[T]):
         return len(self._values)
 
     def alloc(self, value: T) -> int:
+        if len(self._values) >= MAX_IDS:
+            raise KernelError(ENOSPC)
         number = heapq.heappop(self._freed) if self._freed else len(self._values) + 1
         self._values[number] = value
         return number

@@ -10,7 +10,7 @@ and vmap, which give a kernel address. Each call has a twin that undoes it.
 import mmap
 import os
 import select
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from errno import EBADF, EINVAL, ENOMEM, EPERM
 
@@ -41,6 +41,16 @@ class IosysMap:
     memory: memoryview
 
 
+@dataclass(frozen=True)
+class DmaBufOps:
+    """Where exporters differ (struct dma_buf_ops)."""
+
+    map_private: bool = True
+    vmap: bool = True
+    end_without_begin: bool = True
+    """Whether end_cpu_access succeeds on a buffer that has never seen begin_cpu_access."""
+
+
 class DmaBuf(File):
     """Made by `kdrv.dma.dma_buf_file.dma_buf_export`, which adds the ioctls."""
 
@@ -53,13 +63,14 @@ class DmaBuf(File):
         flags: int,
         exp_name: str,
         pages: Pages,
-        on_release: Callable[[], None],
+        ops: DmaBufOps,
         resv: DmaResv | None = None,
         priv: object = None,
     ) -> None:
         super().__init__(kernel, flags & os.O_ACCMODE)
         self.exp_name = exp_name
         self.pages = pages
+        self.ops = ops
         self.priv = priv
         """The exporter's own object."""
         self.name = ""
@@ -68,7 +79,8 @@ class DmaBuf(File):
         self.attachments: list[DmaBufAttachment] = []
         self.vmapping_counter = 0
         self.vmap_ptr: IosysMap | None = None
-        self._on_release = on_release
+        self.cpu_access_begun = False
+        self.on_release = ExitStack()
         EXPORTED.emit(dmabuf=repr(self), buffer=pages.name, exporter=exp_name, size=pages.size)
 
     @property
@@ -76,7 +88,7 @@ class DmaBuf(File):
         return self.pages.size
 
     def release(self) -> None:
-        self._on_release()
+        self.on_release.close()
         if self.vmap_ptr:
             self.kernel.vmalloc.remove(self.vmap_ptr.vaddr)
             raise RuntimeError(f"{self!r} was freed while vmapped {self.vmapping_counter} times")
@@ -84,7 +96,7 @@ class DmaBuf(File):
     def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
         if prot & mmap.PROT_EXEC:
             raise KernelError(EPERM)
-        if offset + length > self.size:
+        if offset + length > self.size or not (flags & mmap.MAP_SHARED or self.ops.map_private):
             raise KernelError(EINVAL)
         return Vma(self.get(), self.pages, offset, length)
 
@@ -147,6 +159,7 @@ def dma_buf_unmap_attachment(attachment: DmaBufAttachment) -> None:
 async def dma_buf_begin_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
     """Wait for the devices that are using the buffer, and make its bytes current."""
     maybe_fail(DMA_BUF_BEGIN_CPU_ACCESS, buffer=dmabuf.name, size=dmabuf.size)
+    dmabuf.cpu_access_begun = True
     if blockers := dmabuf.resv.blockers(write=write, ignoring=current()):
         with interruptible():
             await dma_fence_wait_all(blockers)
@@ -156,6 +169,8 @@ async def dma_buf_begin_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
 @traced
 async def dma_buf_end_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
     """Make what the CPU wrote visible to everyone else."""
+    if not (dmabuf.cpu_access_begun or dmabuf.ops.end_without_begin):
+        raise KernelError(EINVAL)
     if write:
         await dmabuf.kernel.page_cache.reclaim([dmabuf.pages])
 
@@ -164,6 +179,8 @@ async def dma_buf_end_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
 def dma_buf_vmap(dmabuf: DmaBuf) -> IosysMap:
     """Map the buffer into the kernel. Counted: repeats give the same address."""
     maybe_fail(DMA_BUF_VMAP, buffer=dmabuf.name, size=dmabuf.size)
+    if not dmabuf.ops.vmap:
+        raise KernelError(EINVAL)
     if dmabuf.vmap_ptr is None:
         vaddr = KernelAddress(dmabuf.kernel.vmalloc.insert(dmabuf.size, dmabuf.pages))
         dmabuf.vmap_ptr = IosysMap(vaddr, dmabuf.pages.memory)

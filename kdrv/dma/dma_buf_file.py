@@ -2,24 +2,34 @@
 
 from collections.abc import Callable
 from errno import EINVAL
+from functools import partial
 
 from kdrv.abi import dma_buf as abi
 from kdrv.core.errors import KernelError
 from kdrv.core.ioctl import Ioctl
 from kdrv.core.kernel import Kernel
 from kdrv.core.mm import Pages, UserAddress
+from kdrv.core.tree import DEBUGFS, Attribute
 from kdrv.core.uaccess import strndup_user
-from kdrv.dma.dma_buf import DmaBuf, dma_buf_begin_cpu_access, dma_buf_end_cpu_access
+from kdrv.dma.debugfs import dma_buf_debug_show
+from kdrv.dma.dma_buf import DmaBuf, DmaBufOps, dma_buf_begin_cpu_access, dma_buf_end_cpu_access
 from kdrv.dma.fence import DmaResv
+from kdrv.dma.mapping import MemoryPool
+from kdrv.dma.sync_file import SYNC_FILE_IOCTLS, sync_file_get_fences, sync_file_install
 from kdrv.ports.hooks import traced
+
+
+def _writes(flags: int) -> bool:
+    """Whether an access writes. It must be READ, WRITE or both."""
+    if flags & ~abi.DMA_BUF_SYNC_RW or not flags:
+        raise KernelError(EINVAL)
+    return bool(flags & abi.DMA_BUF_SYNC_WRITE)
 
 
 @traced
 async def dma_buf_sync(dmabuf: DmaBuf, sync: abi.dma_buf_sync) -> None:
-    if sync.flags & ~(abi.DMA_BUF_SYNC_RW | abi.DMA_BUF_SYNC_END) or not sync.flags & abi.DMA_BUF_SYNC_RW:
-        raise KernelError(EINVAL)
     access = dma_buf_end_cpu_access if sync.flags & abi.DMA_BUF_SYNC_END else dma_buf_begin_cpu_access
-    await access(dmabuf, write=bool(sync.flags & abi.DMA_BUF_SYNC_WRITE))
+    await access(dmabuf, write=_writes(sync.flags & ~abi.DMA_BUF_SYNC_END))
 
 
 @traced
@@ -27,10 +37,24 @@ async def dma_buf_set_name(dmabuf: DmaBuf, name: UserAddress) -> None:
     dmabuf.name = (await strndup_user(name, abi.DMA_BUF_NAME_LEN)).decode(errors="surrogateescape")
 
 
+@traced
+async def dma_buf_export_sync_file(dmabuf: DmaBuf, args: abi.dma_buf_sync_file) -> None:
+    args.fd = await sync_file_install(dmabuf.kernel, dmabuf.resv.blockers(write=_writes(args.flags)))
+
+
+@traced
+async def dma_buf_import_sync_file(dmabuf: DmaBuf, args: abi.dma_buf_sync_file) -> None:
+    write = _writes(args.flags)
+    for fence in await sync_file_get_fences(args.fd, EINVAL):
+        dmabuf.resv.add_fence(fence, write=write)
+
+
 DMA_BUF_IOCTLS = (
     Ioctl(abi.DMA_BUF_IOCTL_SYNC, dma_buf_sync),
     Ioctl(abi.DMA_BUF_SET_NAME_A, dma_buf_set_name, raw=True),
     Ioctl(abi.DMA_BUF_SET_NAME_B, dma_buf_set_name, raw=True),
+    Ioctl(abi.DMA_BUF_IOCTL_EXPORT_SYNC_FILE, dma_buf_export_sync_file),
+    Ioctl(abi.DMA_BUF_IOCTL_IMPORT_SYNC_FILE, dma_buf_import_sync_file),
 )
 
 
@@ -44,15 +68,28 @@ def dma_buf_export(
     *,
     resv: DmaResv | None = None,
     priv: object = None,
+    ops: DmaBufOps | None = None,
 ) -> DmaBuf:
     """Wrap pages as a dma-buf, with one reference. `flags` has the access mode of all its fds.
 
     The exporter keeps the pages until `on_release`. If this fails, `on_release` is not called.
     """
-    dmabuf = DmaBuf(kernel, flags, exp_name, pages, on_release, resv, priv)
+    dmabuf = DmaBuf(kernel, flags, exp_name, pages, ops or DmaBufOps(), resv, priv)
+    dmabuf.on_release.callback(on_release)
     dmabuf.ioctls = DMA_BUF_IOCTLS
     return dmabuf
 
 
+async def dma_buf_alloc(kernel: Kernel, pool: MemoryPool, size: int, flags: int, ops: DmaBufOps) -> DmaBuf:
+    """A dma-buf of zeroed pages, exported in the pool's name, with one reference."""
+    pages = await pool.alloc(size, f"{pool.name}#{kernel.next_id(f'{pool.name} buffer')}")
+    try:
+        return dma_buf_export(kernel, pages, pool.name, flags, partial(pool.free, pages), ops=ops)
+    except KernelError:
+        pool.free(pages)
+        raise
+
+
 def dma_buf_init(kernel: Kernel) -> None:
-    kernel.declare_ioctls(DMA_BUF_IOCTLS)
+    kernel.declare_ioctls((*DMA_BUF_IOCTLS, *SYNC_FILE_IOCTLS))
+    kernel.tree.add(f"{DEBUGFS}/dma_buf/bufinfo", Attribute(partial(dma_buf_debug_show, kernel)))

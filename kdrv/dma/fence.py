@@ -38,12 +38,24 @@ class DmaFence:
     def __repr__(self) -> str:
         return f"{self.timeline.driver} {self.timeline.name} {self.timeline.context}:{self.seqno}"
 
+    @property
+    def status(self) -> int:
+        """0 while pending, then 1, or the negated errno."""
+        return -self.error or int(self.signalled)
+
     def signal(self, error: int = 0) -> None:
         if self.signalled:
             return
         self.signalled, self.error, self.timestamp_ns, self.owner = True, error, time.monotonic_ns(), None
         FENCE_SIGNALLED.emit(fence=repr(self), errno=error)
         self.callbacks.wake_up()
+
+
+def dma_fence_get_stub(timestamp_ns: int = 0) -> DmaFence:
+    """A fence that has signalled already, for when there is nothing to wait for."""
+    stub = DmaFence(Timeline("stub", "stub", 0), 0)
+    stub.signalled, stub.timestamp_ns = True, timestamp_ns or time.monotonic_ns()
+    return stub
 
 
 class DmaResv:
@@ -55,9 +67,11 @@ class DmaResv:
         self.changed = WaitQueue()
 
     def add_fence(self, fence: DmaFence, *, write: bool) -> None:
-        if not fence.signalled:
-            self.fences[fence] = write or self.fences.get(fence, False)
-            fence.callbacks.add(self._drop_signalled)
+        if fence.signalled:
+            return
+        if fence not in self.fences:
+            fence.callbacks.add(partial(self._drop, fence))
+        self.fences[fence] = write or self.fences.get(fence, False)
 
     def blockers(self, *, write: bool, ignoring: Task | None = None) -> list[DmaFence]:
         """The fences that an access has to wait for, but for those that the call `ignoring` owns."""
@@ -67,8 +81,8 @@ class DmaResv:
             if (write or writes) and not fence.signalled and (ignoring is None or fence.owner is not ignoring)
         ]
 
-    def _drop_signalled(self) -> None:
-        self.fences = {fence: writes for fence, writes in self.fences.items() if not fence.signalled}
+    def _drop(self, fence: DmaFence) -> None:
+        del self.fences[fence]
         self.changed.wake_up()
 
 

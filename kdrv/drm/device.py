@@ -3,19 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from errno import ENOSPC
 from typing import TYPE_CHECKING, Any
 
+from kdrv.core.errors import KernelError
 from kdrv.core.ioctl import Ioctl
 from kdrv.core.kernel import Kernel
 from kdrv.core.mm import Pages
-from kdrv.core.ranges import RangeMap
+from kdrv.core.ranges import Idr, RangeMap
 from kdrv.dma.mapping import BusAddressSpace, MemoryPool
 
 if TYPE_CHECKING:
+    from kdrv.drm.auth import DrmMaster
     from kdrv.drm.file import DrmFile
     from kdrv.drm.gem import GemObject
 
 DRM_FILE_PAGE_OFFSET_START = 1 << 32
+_MAX_DEVICES = 64
 _APERTURE_END = 1 << 46
 # The host reads around a page that faults. With less between objects it would touch their neighbours.
 _APERTURE_GAP = 16 << 20
@@ -25,6 +29,7 @@ _APERTURE_GAP = 16 << 20
 class DrmIoctl(Ioctl):
     render_allow: bool = False
     """It may be used on the render node as well as on the primary one."""
+    master_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class DrmDriver:
     ioctls: Sequence[DrmIoctl]
     version: tuple[int, int, int] = (0, 0, 0)
     postclose: Callable[["DrmFile"], None] | None = None
+    open: Callable[["DrmFile"], None] | None = None
+    shmem: bool = False
+    """Its buffers are those of Linux's shmem helper: made by the dumb-buffer calls, and never mapped privately."""
 
 
 class DrmDevice:
@@ -54,6 +62,14 @@ class DrmDevice:
         self.private = private
         """The driver's own state."""
         self.index = kernel.next_id("drm minor") - 1
+        if self.index >= _MAX_DEVICES:
+            raise KernelError(ENOSPC, f"there can be at most {_MAX_DEVICES} DRM devices")
+        self.unique = ""
+        """Its name on the bus. Set by `drm_dev_register`."""
+        self.unplugged = False
+        self.master: DrmMaster | None = None
+        self.names: Idr[GemObject] = Idr()
+        """The objects that GEM_FLINK has named."""
         self.ioctls: Mapping[int, DrmIoctl] = {}
         """The core's and the driver's, by number. Set by `drm_dev_register`."""
         self.aperture: RangeMap[Pages] = RangeMap(DRM_FILE_PAGE_OFFSET_START, _APERTURE_END, _APERTURE_GAP)

@@ -1,34 +1,64 @@
-"""Making a DRM device visible: its two nodes, and its sysfs and debugfs entries (drm_drv.c)."""
+"""Making a DRM device visible, and taking it away: its two nodes, and its sysfs and debugfs entries (drm_drv.c)."""
 
+import posixpath
 from functools import partial
 
-from kdrv.abi.drm import DRM_MAJOR
+from kdrv.abi.drm import DRM_MAJOR, DRM_RENDER_MINOR_BASE
 from kdrv.abi.ioctl import ioc_nr
-from kdrv.core.device import device_add
+from kdrv.core.device import device_add, device_del
 from kdrv.core.tree import DEBUGFS, Attribute, CharDevice
+from kdrv.drm import debugfs
 from kdrv.drm.device import DrmDevice
 from kdrv.drm.file import DrmFile
 from kdrv.drm.ioctl import DRM_IOCTLS
+from kdrv.ports.hooks import pr_info, traced
 
-_FIRST_RENDER_MINOR = 128
+
+def _nodes(dev: DrmDevice) -> dict[int, str]:
+    render_minor = DRM_RENDER_MINOR_BASE + dev.index
+    return {dev.index: f"dri/card{dev.index}", render_minor: f"dri/renderD{render_minor}"}
 
 
 def drm_dev_register(dev: DrmDevice, parent: str) -> str:
     """Add cardN and renderD(128+N) below the sysfs directory `parent`. Gives the device's debugfs directory."""
     ioctls = (*DRM_IOCTLS, *dev.driver.ioctls)
     dev.ioctls = {ioc_nr(entry.request.number): entry for entry in ioctls}
-    render_minor = _FIRST_RENDER_MINOR + dev.index
-    for name, minor in ((f"card{dev.index}", dev.index), (f"renderD{render_minor}", render_minor)):
-        open_file = partial(DrmFile, dev, render=minor == render_minor)
-        device_add(
-            dev.kernel, f"dri/{name}", CharDevice(DRM_MAJOR, minor, open_file, ioctls, dev.aperture), "drm", parent
-        )
+    dev.unique = posixpath.basename(parent)
+    for minor, devname in _nodes(dev).items():
+        open_file = partial(DrmFile, dev, render=minor >= DRM_RENDER_MINOR_BASE)
+        node = CharDevice(DRM_MAJOR, minor, open_file, ioctls, dev.aperture)
+        device_add(dev.kernel, devname, node, "drm", parent, devtype="drm_minor")
 
-    directory = f"{DEBUGFS}/dri/{render_minor}"
-    dev.kernel.tree.add_link(f"{DEBUGFS}/dri/{dev.index}", directory)
-    dev.kernel.tree.add(f"{directory}/stats", Attribute(partial(_show_stats, dev)))
+    tree, directory = dev.kernel.tree, f"{DEBUGFS}/dri/{DRM_RENDER_MINOR_BASE + dev.index}"
+    tree.add_link(f"{DEBUGFS}/dri/{dev.index}", directory)
+    for name, show in (
+        ("name", debugfs.drm_name_info),
+        ("clients", debugfs.drm_clients_info),
+        ("gem", debugfs.drm_gem_info),
+        ("stats", debugfs.drm_stats_info),
+    ):
+        tree.add(f"{directory}/{name}", Attribute(partial(show, dev)))
+    tree.add(f"{directory}/unplug", Attribute(lambda: f"{dev.unplugged:d}\n", lambda _: drm_dev_unplug(dev)))
     return directory
 
 
-def _show_stats(dev: DrmDevice) -> str:
-    return "".join(f"{name}: {count}\n" for name, count in dev.stats.items())
+@traced
+def drm_dev_unplug(dev: DrmDevice) -> None:
+    """The hardware is gone. Open files answer ENODEV until they are closed, and dma-bufs live on."""
+    if dev.unplugged:
+        return
+    dev.unplugged = True
+    pr_info(f"{dev.unique}: unplugged")
+    for devname in _nodes(dev).values():
+        device_del(dev.kernel, devname, "drm")
+    dev.kernel.schedule_work(partial(_withdraw_mappings, dev))
+
+
+async def _withdraw_mappings(dev: DrmDevice) -> None:
+    """unmap_mapping_range: take back the pages that were mapped through the nodes, and serve no more."""
+    await dev.kernel.page_cache.reclaim([obj.pages for obj in dev.by_offset.values()])
+    pages = [obj.pages for obj in dev.by_offset.values()]
+    for offset in dev.by_offset:
+        dev.aperture.remove(offset)
+    dev.by_offset.clear()
+    await dev.kernel.page_cache.reclaim(pages)  # those that came in during the first pass

@@ -1,23 +1,25 @@
 """One open DRM node, and the GEM handles that belong to it (drm_file.c)."""
 
+import mmap
 import os
 from collections import Counter
-from errno import EACCES, EAGAIN, EBUSY, EINVAL, ENOTTY
+from errno import EACCES, EAGAIN, EBUSY, EINVAL, ENODEV, ENOTTY
 from typing import Any
 
 import trio
 
-from kdrv.abi.drm import DRM_IOCTL_BASE
+from kdrv.abi.drm import DRM_IOCTL_BASE, DRM_RENDER_MINOR_BASE
 from kdrv.abi.ioctl import ioc_nr, ioc_type
 from kdrv.core.errors import KernelError, maybe_fail
 from kdrv.core.file import File
-from kdrv.core.ioctl import dispatch_ioctl
+from kdrv.core.ioctl import Ioctl, dispatch_ioctl, refuse
 from kdrv.core.kref import KMALLOC
 from kdrv.core.mm import Vma
 from kdrv.core.ranges import Idr
 from kdrv.core.task import current
 from kdrv.core.wait import interruptible
 from kdrv.dma.dma_buf import DmaBuf, dma_buf_put
+from kdrv.drm.auth import DrmMaster, drm_is_current_master, drm_master_open, drm_master_release
 from kdrv.drm.device import DrmDevice
 from kdrv.drm.gem import GemObject
 from kdrv.ports.hooks import Tracepoint, traced
@@ -27,14 +29,23 @@ HANDLE_CREATED = Tracepoint("address", "drm_gem_handle_create")
 
 class DrmFile(File):
     kind = "drm_file"
+    master: DrmMaster
+    """On a primary node only."""
+    magic_master: DrmMaster
+    """The master that issued `magic`."""
 
     def __init__(self, dev: DrmDevice, flags: int, *, render: bool) -> None:
+        if dev.unplugged:
+            raise KernelError(ENODEV)
         if flags & os.O_EXCL:
             raise KernelError(EBUSY)
+        self.pid, self.comm = current().pid, current().comm
         super().__init__(dev.kernel, flags)
         self.dev = dev
         self.render = render
-        self.pid, self.comm = current().pid, current().comm
+        self.minor = dev.index + DRM_RENDER_MINOR_BASE * render
+        self.client_name = ""
+        self.magic = 0
         self.handles: Idr[GemObject] = Idr()
         self.mappable: Counter[GemObject] = Counter()
         """How many handles it has to each object. One is the permission to map it."""
@@ -42,27 +53,38 @@ class DrmFile(File):
         self.prime_buffers: dict[int, DmaBuf] = {}
         """The dma-buf behind each handle that was exported or imported here, with a reference."""
         self.driver_priv: Any = None
+        if dev.driver.open:
+            dev.driver.open(self)
+        if not render:
+            self.master = drm_master_open(self)
         dev.files.append(self)
 
     async def ioctl(self, number: int, arg: int) -> int:
         """drm_ioctl: the number alone picks the handler, whatever size and direction the request claims."""
         self.dev.stats["ioctls"] += 1
+        if self.dev.unplugged:
+            raise KernelError(ENODEV)
         if ioc_type(number) != DRM_IOCTL_BASE:
             raise KernelError(ENOTTY)
         entry = self.dev.ioctls.get(ioc_nr(number))
         if entry is None:
             raise KernelError(EINVAL)
-        if self.render and not entry.render_allow:
-            raise KernelError(EACCES)
-        return await dispatch_ioctl(entry, self, number, arg, answer_on_error=True)
+        denied = (self.render and not entry.render_allow) or (entry.master_only and not drm_is_current_master(self))
+        # The argument is copied even then, so EFAULT comes before EACCES.
+        permitted = Ioctl(entry.request, refuse(EACCES)) if denied else entry
+        return await dispatch_ioctl(permitted, self, number, arg, answer_on_error=True)
 
     def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
         """drm_gem_mmap: the offset names an object."""
+        if self.dev.unplugged:
+            raise KernelError(ENODEV)
         obj = self.dev.by_offset.get(offset)
         if obj is None or length > obj.size:
             raise KernelError(EINVAL)
         if obj not in self.mappable:
             raise KernelError(EACCES)
+        if self.dev.driver.shmem and not flags & mmap.MAP_SHARED:
+            raise KernelError(EINVAL)
         return Vma(obj.get(), obj.pages, 0, length)
 
     async def read(self, size: int) -> bytes:
@@ -80,6 +102,7 @@ class DrmFile(File):
 
     def release(self) -> None:
         self.dev.files.remove(self)
+        drm_master_release(self)
         for handle, _ in self.handles.items():
             drm_gem_handle_delete(self, handle)
         if self.dev.driver.postclose:
@@ -90,9 +113,9 @@ class DrmFile(File):
 def drm_gem_handle_create(file: DrmFile, obj: GemObject) -> int:
     """A new handle, with a reference of its own."""
     maybe_fail(KMALLOC, object="handle")
+    handle = file.handles.alloc(obj)
     obj.handle_get()
     file.mappable[obj] += 1
-    handle = file.handles.alloc(obj)
     HANDLE_CREATED.emit(file=repr(file), handle=handle, buffer=obj.pages.name)
     return handle
 

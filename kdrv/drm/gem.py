@@ -31,6 +31,8 @@ class GemObject(Kref):
         self.dma_addr: BusAddress | None = None
         self.mmap_offset: int | None = None
         self.handle_count = 0
+        self.name = 0
+        """Its GEM_FLINK name, which lasts until the last handle goes."""
         self.dma_buf: DmaBuf | None = None
         """Held from the first export or import until the last handle goes."""
         self.imported: DmaBuf | None = None
@@ -41,12 +43,20 @@ class GemObject(Kref):
     def size(self) -> int:
         return self.pages.size
 
+    @property
+    def ready(self) -> bool:
+        """False while its creator still waits for pages."""
+        return hasattr(self, "pages")
+
     def handle_get(self) -> None:
         self.get()
         self.handle_count += 1
 
     def handle_put(self) -> None:
         self.handle_count -= 1
+        if not self.handle_count and self.name:
+            self.dev.names.remove(self.name)
+            self.name = 0
         if not self.handle_count and self.dma_buf:
             dmabuf, self.dma_buf = self.dma_buf, None
             dma_buf_put(dmabuf)
@@ -84,5 +94,5 @@ def drm_gem_create_mmap_offset(obj: GemObject) -> int:
 
 
 def _free_mmap_offset(dev: DrmDevice, offset: int) -> None:
-    dev.aperture.remove(offset)
-    del dev.by_offset[offset]
+    if dev.by_offset.pop(offset, None):  # unless the device was unplugged
+        dev.aperture.remove(offset)

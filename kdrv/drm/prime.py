@@ -11,7 +11,7 @@ from kdrv.core.errors import KernelError
 from kdrv.core.file import fd_install
 from kdrv.core.task import current
 from kdrv.dma import dma_buf as dma
-from kdrv.dma.dma_buf import DmaBuf
+from kdrv.dma.dma_buf import DmaBuf, DmaBufOps
 from kdrv.dma.dma_buf_file import dma_buf_export
 from kdrv.drm.device import DrmDevice
 from kdrv.drm.file import DrmFile, drm_gem_handle_create, drm_gem_object_lookup
@@ -46,7 +46,8 @@ async def drm_prime_fd_to_handle_ioctl(file: DrmFile, args: drm_prime_handle) ->
 
 @traced
 def drm_gem_prime_export(obj: GemObject, flags: int) -> DmaBuf:
-    dmabuf = dma_buf_export(obj.kernel, obj.pages, "drm", flags, obj.put, resv=obj.resv, priv=obj)
+    ops = DmaBufOps(map_private=not obj.dev.driver.shmem)
+    dmabuf = dma_buf_export(obj.kernel, obj.pages, "drm", flags, obj.put, resv=obj.resv, priv=obj, ops=ops)
     obj.get()
     return dmabuf
 

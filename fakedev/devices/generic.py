@@ -1,0 +1,43 @@
+"""Linux's own devices for making and sharing buffers. They have no hardware."""
+
+import re
+
+from fakedev.plugin import Device, Kernel, byte_size, integer
+from kdrv.dma.heap import dma_heap_add
+from kdrv.dma.udmabuf import udmabuf_dev_init
+from kdrv.drivers.vgem import vgem_init
+
+_SYSTEM_HEAP_SIZE = 4 << 30
+_CMA_HEAP_SIZE = 512 << 20
+
+
+def _probe_heaps(kernel: Kernel, name: str = "", size: int = 0, cma: int = _CMA_HEAP_SIZE) -> None:
+    """Linux's usual two heaps, or with `name` one further heap."""
+    if name:
+        dma_heap_add(kernel, name, size or cma, contiguous=name != "system")
+    else:
+        dma_heap_add(kernel, "system", size or _SYSTEM_HEAP_SIZE, contiguous=False)
+        dma_heap_add(kernel, "linux,cma", cma)
+
+
+def _file_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.@+:-]{0,254}", text, re.ASCII):
+        raise ValueError("expected a name of letters, digits and _.@+:-")
+    return text
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+s?", text) or not (seconds := float(text.removesuffix("s"))):
+        raise ValueError("expected a number of seconds above zero")
+    return seconds
+
+
+def _count(text: str) -> int:
+    if (count := integer(text)) < 1:
+        raise ValueError("expected a number above zero")
+    return count
+
+
+VGEM = Device(vgem_init, options={"size": byte_size, "fence_timeout": _seconds})
+DMA_HEAP = Device(_probe_heaps, options={"name": _file_name, "size": byte_size, "cma": byte_size})
+UDMABUF = Device(udmabuf_dev_init, options={"size_limit": byte_size, "list_limit": _count})

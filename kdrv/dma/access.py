@@ -1,0 +1,44 @@
+"""Lending a program's dma-buf to a device for one job: all the steps of an importer, in their order."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from errno import EIO
+
+from kdrv.core.errors import KernelError
+from kdrv.core.task import current
+from kdrv.core.wait import interruptible
+from kdrv.dma import dma_buf as dma
+from kdrv.dma.fence import DmaFence, Timeline, dma_fence_wait_all
+from kdrv.dma.mapping import BusAddressSpace
+from kdrv.ports.hardware import BusAddress
+
+
+@asynccontextmanager
+async def dma_buf_device_access(fd: int, bus: BusAddressSpace, *, write: bool) -> AsyncIterator[tuple[BusAddress, int]]:
+    """The bus address and size of the caller's dma-buf, for the length of the block.
+
+    It first waits for the buffer's fences, and makes others wait for a fence of its own.
+    """
+    with await dma.dma_buf_get(fd) as dmabuf, ExitStack() as undo:
+        attachment = dma.dma_buf_attach(dmabuf, bus)
+        undo.callback(dma.dma_buf_detach, attachment)
+        address = dma.dma_buf_map_attachment(attachment)
+        undo.callback(dma.dma_buf_unmap_attachment, attachment)
+        while blockers := dmabuf.resv.blockers(write=write, ignoring=current()):
+            with interruptible():
+                await dma_fence_wait_all(blockers)
+
+        kernel, errno = dmabuf.kernel, EIO
+        fence = DmaFence(Timeline(bus.name, "job", kernel.next_id("fence context")), 1, owner=current())
+        dmabuf.resv.add_fence(fence, write=write)
+        undo.callback(lambda: fence.signal(errno))
+        await kernel.page_cache.reclaim([dmabuf.pages])
+        try:
+            yield address, dmabuf.size
+            errno = 0
+        except KernelError as error:
+            errno = error.errno
+            raise
+        finally:
+            if write:
+                await kernel.page_cache.reclaim([dmabuf.pages])

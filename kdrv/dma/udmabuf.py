@@ -1,0 +1,134 @@
+"""udmabuf: a dma-buf made of the pages of a program's own memfds (drivers/dma-buf/udmabuf.c).
+
+Linux pins those pages. We lay shared mappings of them side by side over the buffer's own, which does the same: both
+sides see one memory, and it outlives the memfd.
+"""
+
+import ctypes
+import fcntl
+import mmap
+import os
+from collections.abc import Sequence
+from errno import EBADFD, EINVAL, ENOMEM
+from functools import partial
+
+from kdrv.abi import udmabuf as abi
+from kdrv.core.device import misc_register
+from kdrv.core.errors import KernelError
+from kdrv.core.file import File, fd_install
+from kdrv.core.ioctl import Ioctl
+from kdrv.core.kernel import Kernel
+from kdrv.core.mm import PAGE_SIZE, UserAddress
+from kdrv.core.task import NoFile, current
+from kdrv.core.uaccess import copy_array_from_user
+from kdrv.dma.dma_buf import DmaBufOps
+from kdrv.dma.dma_buf_file import dma_buf_alloc
+from kdrv.dma.mapping import MemoryPool
+from kdrv.ports.hooks import pr_err, traced
+
+MAX_PIECES = 16384
+"""Over all udmabufs. Each piece is a mapping in our own process, and Linux allows a process 65530 of those."""
+_POOL_SIZE = 1 << 40  # the memory is the programs' own
+_F_SEAL_FUTURE_WRITE = 0x10
+_MAP_FIXED = 0x10
+_OPS = DmaBufOps(map_private=False, end_without_begin=False)
+
+_Item = abi.udmabuf_create | abi.udmabuf_create_item
+
+
+class UdmabufDevice:
+    def __init__(self, kernel: Kernel, size_limit: int, list_limit: int) -> None:
+        self.kernel = kernel
+        self.size_limit = size_limit
+        self.list_limit = list_limit
+        self.pool = MemoryPool(kernel, "udmabuf", _POOL_SIZE)
+        self._pieces = 0
+
+    def get_pieces(self, count: int) -> None:
+        if self._pieces + count > MAX_PIECES:
+            pr_err(f"udmabuf: out of mappings: {count} requested, {self._pieces} of {MAX_PIECES} used")
+            raise KernelError(ENOMEM)
+        self._pieces += count
+
+    def put_pieces(self, count: int) -> None:
+        self._pieces -= count
+
+
+@traced
+async def udmabuf_create(dev: UdmabufDevice, flags: int, items: Sequence[_Item]) -> int:
+    size = sum(item.size for item in items)
+    if not 0 < size <= dev.size_limit or any((item.offset | item.size) % PAGE_SIZE for item in items):
+        raise KernelError(EINVAL)
+    with await dma_buf_alloc(dev.kernel, dev.pool, size, os.O_RDWR, _OPS) as dmabuf:
+        dev.get_pieces(len(items))
+        dmabuf.on_release.callback(dev.put_pieces, len(items))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(dmabuf.pages.memory))
+        for item in items:
+            await udmabuf_pin_folios(item, address)
+            address += item.size
+        return await fd_install(dmabuf, cloexec=bool(flags & abi.UDMABUF_FLAGS_CLOEXEC))
+
+
+@traced
+async def udmabuf_pin_folios(item: _Item, address: int) -> None:
+    fd = ctypes.c_int32(item.memfd).value
+    if await current().fdget(fd) is not NoFile.FOREIGN:
+        raise KernelError(EBADFD)
+    memfd = await current().dup_host_fd(fd)
+    try:
+        check_memfd_seals(memfd)
+        if not 0 < item.size <= os.fstat(memfd).st_size - item.offset:
+            raise KernelError(EINVAL)
+        _map_at(address, item.size, memfd, item.offset)
+    finally:
+        os.close(memfd)
+
+
+def check_memfd_seals(memfd: int) -> None:
+    """The pages must stay in the file, and stay writable."""
+    try:
+        seals = fcntl.fcntl(memfd, fcntl.F_GET_SEALS)
+    except OSError:
+        raise KernelError(EBADFD) from None
+    if not seals & fcntl.F_SEAL_SHRINK or seals & (fcntl.F_SEAL_WRITE | _F_SEAL_FUTURE_WRITE):
+        raise KernelError(EINVAL)
+
+
+def _map_at(address: int, size: int, fd: int, offset: int) -> None:
+    # Python's mmap cannot choose an address. Its munmap, when the buffer's pages go, takes these mappings along.
+    libc_mmap = ctypes.CDLL(None, use_errno=True).mmap
+    libc_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
+    libc_mmap.restype = ctypes.c_void_p
+    if libc_mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, fd, offset) != address:
+        raise KernelError(ctypes.get_errno())
+
+
+@traced
+async def udmabuf_ioctl_create(file: "UdmabufFile", create: abi.udmabuf_create) -> int:
+    return await udmabuf_create(file.dev, create.flags, [create])
+
+
+@traced
+async def udmabuf_ioctl_create_list(file: "UdmabufFile", arg: UserAddress) -> int:
+    (head,) = await copy_array_from_user(abi.udmabuf_create_list, arg, 1)
+    if head.count > file.dev.list_limit:
+        raise KernelError(EINVAL)
+    items = await copy_array_from_user(abi.udmabuf_create_item, arg + head.SIZE, head.count)
+    return await udmabuf_create(file.dev, head.flags, items)
+
+
+class UdmabufFile(File):
+    kind = "udmabuf"
+    ioctls = (
+        Ioctl(abi.UDMABUF_CREATE, udmabuf_ioctl_create),
+        Ioctl(abi.UDMABUF_CREATE_LIST, udmabuf_ioctl_create_list, raw=True),
+    )
+
+    def __init__(self, dev: UdmabufDevice, flags: int) -> None:
+        super().__init__(dev.kernel, flags)
+        self.dev = dev
+
+
+def udmabuf_dev_init(kernel: Kernel, size_limit: int = 64 << 20, list_limit: int = 1024) -> None:
+    dev = UdmabufDevice(kernel, size_limit, list_limit)
+    misc_register(kernel, "udmabuf", partial(UdmabufFile, dev), UdmabufFile.ioctls)

@@ -1,0 +1,73 @@
+"""The master of a primary node, and what its clients share (drm_auth.c).
+
+The first program to open cardN becomes its master. Linux lets root past every other check here, and a fake device
+belongs to one user, so every client counts as root: authenticated from the start, and free to take a vacant mastership.
+"""
+
+from errno import EBUSY, EINVAL
+from typing import TYPE_CHECKING
+
+from kdrv.abi.drm import drm_auth
+from kdrv.core.errors import KernelError
+from kdrv.core.ranges import Idr
+from kdrv.ports.hooks import traced
+
+if TYPE_CHECKING:
+    from kdrv.drm.file import DrmFile
+
+
+class DrmMaster:
+    def __init__(self, owner: "DrmFile") -> None:
+        self.owner = owner
+        self.unique = b""
+        """The bus id, once SET_VERSION has asked for it. libdrm takes a node that has one to be in use."""
+        self.magics: Idr[DrmFile] = Idr()
+        self.unused_magics: set[int] = set()
+
+
+def drm_is_current_master(file: "DrmFile") -> bool:
+    return file.dev.master is not None and file.dev.master.owner is file
+
+
+def drm_master_open(file: "DrmFile") -> DrmMaster:
+    file.dev.master = file.dev.master or DrmMaster(file)
+    return file.dev.master
+
+
+def drm_master_release(file: "DrmFile") -> None:
+    if file.magic:
+        file.magic_master.magics.remove(file.magic)
+        file.magic_master.unused_magics.discard(file.magic)
+    if drm_is_current_master(file):
+        file.dev.master = None
+
+
+@traced
+def drm_setmaster_ioctl(file: "DrmFile", _: object) -> None:
+    if file.dev.master and not drm_is_current_master(file):
+        raise KernelError(EBUSY)
+    if file.master.owner is not file:
+        file.master = DrmMaster(file)
+    file.dev.master = file.master
+
+
+@traced
+def drm_dropmaster_ioctl(file: "DrmFile", _: object) -> None:
+    if not drm_is_current_master(file):
+        raise KernelError(EINVAL)
+    file.dev.master = None
+
+
+@traced
+def drm_getmagic(file: "DrmFile", auth: drm_auth) -> None:
+    if not file.magic:
+        file.magic, file.magic_master = file.master.magics.alloc(file), file.master
+        file.master.unused_magics.add(file.magic)
+    auth.magic = file.magic
+
+
+@traced
+def drm_authmagic(file: "DrmFile", auth: drm_auth) -> None:
+    if auth.magic not in file.master.unused_magics:
+        raise KernelError(EINVAL)
+    file.master.unused_magics.remove(auth.magic)
