@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from errno import EIO, ETIMEDOUT
+from functools import partial
 
 import trio
 
@@ -16,6 +17,7 @@ from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.network_cache import NetworkCache
 from kdrv.drivers.nvdla.scheduler import DlaEngine, NvdlaHardware
 from kdrv.drivers.nvdla.task import dla_data_write, dla_get_dma_address
+from kdrv.drivers.nvdla.validate import dla_validate_task
 from kdrv.ports.hardware import HardwareError
 from kdrv.ports.hooks import traced
 
@@ -36,7 +38,7 @@ class NvdlaDevice:
         self.config = config
         self.hardware = hardware
         self.bus = bus
-        check = None
+        check = partial(dla_validate_task, config) if parameters.validate else None
         self.networks = NetworkCache(parameters.cube_size, check)
         self.engine = DlaEngine(config, hardware, stats)
         self.queue = trio.StrictFIFOLock()

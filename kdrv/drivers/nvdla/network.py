@@ -30,12 +30,20 @@ class Operation:
     def __str__(self) -> str:
         return f"op {self.index} ({self.type.name.lower()}{f', ROI {self.roi}' if self.roi else ''})"
 
+    @property
+    def feeds(self) -> bool:
+        """Its output goes straight to the next processor: a convolution's to SDP, and SDP's perhaps to PDP."""
+        return self.type is OpType.CONV or (self.type is OpType.SDP and self.surface.dst_data.type == MemType.HW)
+
+    @property
+    def is_fed(self) -> bool:
+        return self.type in (OpType.SDP, OpType.PDP) and self.surface.src_data.type == MemType.HW
+
     def outputs(self) -> list[int]:
         """The entries of the address list that it writes."""
         if self.type is OpType.BDMA:
             return [transfer.destination_address for transfer in self.surface.transfers[: self.surface.num_transfers]]
-        output = self.surface.dst_data
-        return [] if self.type is OpType.CONV or output.type == MemType.HW else [output.address]
+        return [] if self.feeds else [self.surface.dst_data.address]
 
     def links(self) -> Iterator[tuple[str, abi.dla_consumer, int]]:
         """Those who wait for an event of this operation: the field, the link, and the type that it must lead to."""
@@ -104,7 +112,7 @@ class Network:
         ]
 
     def _queue(self, op_type: OpType) -> list[Operation]:
-        """op_head names a processor's first operation, and each names the next. All ROIs of one come before the next."""
+        """op_head names the first operation, and each names the next. All ROIs of one come before the next."""
         queue: dict[Operation, None] = {}
         where = f"network descriptor: op_head[{op_type:d}]"
         index = self.desc.op_head[op_type] if self.operations else NO_INDEX

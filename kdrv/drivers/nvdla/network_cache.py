@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 import trio
 
 from kdrv.drivers.nvdla.descriptor_lists import DescriptorLists
+from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.network import Network
 from kdrv.drivers.nvdla.task import NvdlaTask
 from kdrv.ports.hooks import traced
@@ -16,7 +17,7 @@ _KEPT_NETWORKS = 16
 class NetworkCache:
     """The key is everything that the verdict depends on: each descriptor byte, and each entry's size and offset."""
 
-    def __init__(self, cube_size: int | None, check: Callable[[Network, NvdlaTask], None] | None) -> None:
+    def __init__(self, cube_size: int | None, check: Callable[[Job], None] | None) -> None:
         self._cube_size = cube_size
         self._check = check
         self._accepted: dict[Hashable, Network] = {}
@@ -34,7 +35,7 @@ class NetworkCache:
     def _accept(self, lists: DescriptorLists, task: NvdlaTask) -> Network:
         network = Network(lists, self._cube_size)
         if self._check:
-            self._check(network, task)
+            self._check(Job(task, network))
         return network
 
     def _is_full(self) -> bool:

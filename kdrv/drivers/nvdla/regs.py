@@ -61,4 +61,4 @@ class Unit:
 
 def ram_type(memory: int) -> int:
     """Every *_RAM_TYPE field is 1 for DRAM and 0 for SRAM, the opposite of the descriptors."""
-    return int(memory == MemType.MC)
+    return int(memory != MemType.CV)

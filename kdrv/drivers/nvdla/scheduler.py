@@ -113,8 +113,14 @@ class DlaEngine:
         oldest = processor.groups[0]
         if group.state is State.PENDING and (group is oldest or processor.is_ready(group, oldest)):
             self.dla_program_operation(processor, group)
-            if group.state is State.PROGRAMMED and self._dependencies.are_met(group.operation):
-                self.dla_enable_operation(processor, group)
+            self._enable_if_ready(group.operation)
+
+    def _enable_if_ready(self, operation: Operation) -> None:
+        processor = self.processors.get(operation.type)
+        if processor and self._dependencies.are_met(operation):
+            for group in processor.groups:
+                if group.operation is operation and group.state is State.PROGRAMMED:
+                    self.dla_enable_operation(processor, group)
 
     @traced
     def dla_program_operation(self, processor: Processor, group: Group) -> None:
@@ -153,10 +159,7 @@ class DlaEngine:
         operation = group.operation
         OP_EVENT.emit(op=operation.index, roi=operation.roi, processor=operation.type, group=group.id, event=event)
         for consumer in self._dependencies.post(operation, event):
-            processor = self.processors.get(consumer.type)
-            for waiting in processor.groups if processor else ():
-                if processor and waiting.operation is consumer and waiting.state is State.PROGRAMMED:
-                    self.dla_enable_operation(processor, waiting)
+            self._enable_if_ready(consumer)
 
     def describe(self) -> list[str]:
         """What each operation that has a group is waiting for, in the order of the task."""
@@ -167,11 +170,14 @@ class DlaEngine:
         return [self._describe(processor, group) for processor, group in groups]
 
     def _describe(self, processor: Processor, group: Group) -> str:
+        operation = group.operation
         if group.state is State.ACTIVE:
-            return f"{group.operation} is enabled in group {group.id} and waits for its interrupt (OP_COMPLETED)"
+            partners = ["its producer"] * operation.is_fed + ["its consumer"] * operation.feeds
+            fused = f", which needs {' and '.join(partners)} to run with it" if partners else ""
+            return f"{operation} is enabled and waits for its interrupt (OP_COMPLETED){fused}"
         if group.state is State.PENDING:
-            return f"{group.operation} cannot be programmed until {processor.groups[0].operation} completes"
-        return self._dependencies.explain(group.operation)
+            return f"{operation} cannot be programmed until {processor.groups[0].operation} completes"
+        return self._dependencies.explain(operation)
 
 
 @contextmanager

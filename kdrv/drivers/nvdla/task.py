@@ -79,7 +79,7 @@ def dla_get_dma_address(task: NvdlaTask, index: int, destination: Destination) -
 
 @traced
 async def dla_data_read(task: NvdlaTask, src: int, size: int, offset: int = 0) -> bytes:
-    """Copy from an entry's buffer. As upstream, `offset` counts from the buffer's start, not from the entry's offset."""
+    """Copy from an entry's buffer. As upstream, the entry's own offset is not added to `offset`."""
     async with _kernel_view(task, src, offset, size, write=False) as view:
         return bytes(view)
 

@@ -191,8 +191,8 @@ def _program_output(sdp: Unit, job: Job, op: dla_sdp_op_desc, surface: dla_sdp_s
     sdp.write("D_CVT_OFFSET", op.out_cvt.offset)
     sdp.write("D_CVT_SCALE", op.out_cvt.scale)
     sdp.write("D_CVT_SHIFT", op.out_cvt.truncate)
+    sdp.write("D_DST_DMA_CFG", ram_type(output.type))
     if output.type != MemType.HW:
         sdp.write_cube("DST", job.dla_get_dma_cube_address(output), output)
-        sdp.write("D_DST_DMA_CFG", ram_type(output.type))
     if op.batch_num > 1:
         sdp.write("D_DST_BATCH_STRIDE", op.batch_stride)

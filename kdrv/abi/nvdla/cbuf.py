@@ -1,0 +1,10 @@
+"""How feature data fills the convolution buffer."""
+
+from kdrv.abi.nvdla.config import Config
+
+
+def entries_per_slice(config: Config, width: int, channel_bytes: int) -> int:
+    """Buffer entries for one row of feature data. Left-over atoms share entries, if two or four of them fit in one."""
+    atoms_per_entry = config.cbuf_entry_size // config.atom_size
+    whole, spare = divmod(-(-channel_bytes // config.atom_size), atoms_per_entry)
+    return whole * width + (-(-width // (atoms_per_entry // spare)) if spare else 0)

@@ -1,0 +1,143 @@
+"""The vocabulary of the checks: ranges, enumerations, and memory that must lie within its buffer."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from operator import attrgetter
+from typing import NoReturn, TypeVar
+
+from kdrv.abi.nvdla.config import Config
+from kdrv.abi.nvdla.constants import MemType, Precision
+from kdrv.abi.nvdla.descriptors import dla_data_cube
+from kdrv.drivers.nvdla.errors import TaskError
+from kdrv.drivers.nvdla.job import Job, roi_offset
+from kdrv.drivers.nvdla.network import NO_INDEX, Operation
+
+MAX_DIMENSION = 8192
+SIDES = ("width", "height", "channel")
+
+_E = TypeVar("_E", bound=IntEnum)
+
+
+def ceil_div(value: int, step: int) -> int:
+    return -(-value // step)
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Checks on one operation. A field is named by its path in the operation or the surface: "src_data.width"."""
+
+    config: Config
+    job: Job
+    operation: Operation
+    warnings: list[str]
+
+    def __getitem__(self, field: str) -> int:
+        owner = self.operation.desc
+        if not hasattr(owner, field.partition(".")[0]):
+            owner = self.operation.surface
+        value: int = attrgetter(field)(owner)
+        return value
+
+    def cube(self, name: str) -> dla_data_cube:
+        cube: dla_data_cube = getattr(self.operation.surface, name)
+        return cube
+
+    def refuse(self, field: str, expected: object, value: object = None) -> NoReturn:
+        raise TaskError(f"{self.operation}: {field} is {self[field] if value is None else value}; expected {expected}")
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(f"{self.operation}: {message}")
+
+    def equal(self, field: str, expected: int, why: str = "") -> None:
+        if self[field] != expected:
+            self.refuse(field, f"{expected}, {why}" if why else expected)
+
+    def at_least(self, field: str, least: int, why: str) -> None:
+        if self[field] < least:
+            self.refuse(field, f"at least {least}, {why}")
+
+    def within(self, low: int, high: int, *fields: str) -> None:
+        for field in fields:
+            if not low <= self[field] <= high:
+                self.refuse(field, f"{low} to {high}")
+
+    def multiple(self, field: str, step: int) -> None:
+        if self[field] % step:
+            self.refuse(field, f"a multiple of {step}")
+
+    def choice(self, field: str, kind: type[_E], among: Collection[_E] = ()) -> _E:
+        allowed = list(among or kind)
+        if self[field] not in allowed:
+            self.refuse(field, " or ".join(f"{member:d} ({member.name})" for member in allowed))
+        return kind(self[field])
+
+    def sized(self, *cubes: str) -> None:
+        self.within(1, MAX_DIMENSION, *(f"{cube}.{side}" for cube in cubes for side in SIDES))
+
+    def same_size(self, cube: str, other: str, sides: Collection[str] = SIDES) -> None:
+        for side in sides:
+            self.equal(f"{cube}.{side}", self[f"{other}.{side}"], f"as in {other}")
+
+    def memory_type(self, field: str) -> None:
+        self.choice(field, MemType, (MemType.MC, MemType.CV) if self.config.sram else (MemType.MC,))
+
+    def lut_index(self) -> None:
+        count = len(self.job.network.luts)
+        if self["lut_index"] >= count:
+            self.refuse("lut_index", f"-1, or less than num_luts, which is {count}")
+
+    def span(self, name: str, line: int, counts: Mapping[str, int]) -> int:
+        """The bytes that a cube spans: lines of `line` bytes, repeated `counts[field]` times with each stride field.
+
+        Strides may nest in any order. Input may overlap itself, but for its lines; output may not.
+        """
+        span = line
+        for field in sorted((field for field, count in counts.items() if count > 1), key=self.__getitem__):
+            self.multiple(field, self.config.atom_size)
+            if self[field] < span:
+                if name == "dst_data" or "line" in field:
+                    self.refuse(field, f"at least {span}, or the cube would overlap itself")
+                self.warn(f"{field} is {self[field]}, less than {span}, so {name} overlaps itself")
+            span += (counts[field] - 1) * self[field]
+        return span
+
+    def features(
+        self, name: str, precision: Precision, *, shape: str | None = None, atom_bytes: int = 0, batch: int = 1
+    ) -> int:
+        """The span of a feature cube. The hardware takes its size from the cube `shape`, if that is another."""
+        size, atom = self.cube(shape or name), self.config.atom_size
+        line, surfaces = size.width * (atom_bytes or atom), ceil_div(size.channel * precision.size, atom)
+        if size.width == size.height == 1 and self[f"{name}.surf_stride"] < line:  # a packed vector needs no stride
+            line, surfaces = line * surfaces, 1
+        counts = {f"{name}.line_stride": size.height, f"{name}.surf_stride": surfaces, "batch_stride": batch}
+        return self.span(name, line, counts)
+
+    def in_memory(self, name: str, span: int, start: int = 0) -> None:
+        """A cube must be in memory, and `span` bytes of it, from byte `start`, inside its buffer."""
+        cube = self.cube(name)
+        self.memory_type(f"{name}.type")
+        if name == "src_data" and self.job.network.reads_roi(self.operation):
+            self._in_roi_surface(span, start)
+        else:
+            self.in_buffer(name, f"{name}.address", cube.address, cube.offset + start, span, self.config.atom_size)
+
+    def _in_roi_surface(self, span: int, start: int) -> None:
+        self.equal("src_data.address", NO_INDEX, "since the input layer of a dynamic ROI reads surface_index")
+        index, offset = self.job.network.desc.surface_index, roi_offset(self.job.network, self.operation) + start
+        if excess := (self.job.task[index].offset + offset) % self.config.atom_size:
+            self.warn(f"its ROI starts {excess} bytes into an atom, where the hardware cannot start")
+        self.in_buffer("the ROI", "surface_index", index, offset - excess, span, self.config.atom_size)
+
+    def in_buffer(self, what: str, field: str, index: int, offset: int, span: int, alignment: int) -> None:
+        task = self.job.task
+        if not 0 <= index < len(task):
+            self.refuse(field, f"0 to {len(task) - 1}, an entry of the address list", index)
+        start, size = task[index].offset + offset, task[index].dmabuf.size
+        if start % alignment:
+            self.refuse(f"the offset of {what} in its buffer", f"a multiple of {alignment}", start)
+        if not 0 <= start <= size - span:
+            raise TaskError(
+                f"{self.operation}: {what} takes bytes {start} to {start + span} of the buffer at address {index};"
+                f" expected it to lie within the buffer's {size} bytes"
+            )

@@ -1,0 +1,59 @@
+"""Whether a task was made for this hardware configuration at all."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from types import MappingProxyType
+
+from kdrv.abi.nvdla.config import CONFIGS, Config
+from kdrv.abi.nvdla.constants import ConvMode, DataFormat, MemType, OpType, Precision, WeightFormat
+from kdrv.abi.nvdla.descriptors import dla_data_cube
+from kdrv.drivers.nvdla.errors import TaskError
+from kdrv.drivers.nvdla.network import Operation
+
+_PRECISION_FIELDS = MappingProxyType(
+    {
+        OpType.BDMA: (),
+        OpType.CONV: ("in_precision", "out_precision"),
+        OpType.SDP: ("src_precision", "dst_precision"),
+        OpType.PDP: ("precision",),
+        OpType.CDP: ("in_precision", "out_precision"),
+        OpType.RUBIK: ("precision",),
+    }
+)
+
+
+def check_capabilities(config: Config, operation: Operation) -> None:
+    if operation.type not in config.processors:
+        raise TaskError(f"{operation} cannot run: {config.name} has no {operation.type.name.lower()} processor")
+    for field in _PRECISION_FIELDS[operation.type]:
+        value = getattr(operation.desc, field)
+        if value in tuple(Precision) and value not in config.precisions:
+            raise TaskError(f"{operation} is {Precision(value).name.lower()}; {config.name} is int8 only")
+    if operation.type is OpType.CONV:
+        if operation.desc.conv_mode == ConvMode.WINOGRAD and not config.winograd:
+            raise TaskError(f"{operation} is a Winograd convolution; {config.name} has only direct convolution")
+        if operation.desc.weight_format == WeightFormat.COMPRESSED and not config.weight_compression:
+            raise TaskError(f"{operation} has compressed weights; {config.name} has no weight compression")
+
+
+def wrong_atom_size(config: Config, operations: Iterable[Operation]) -> str | None:
+    """Says so if most of the task's feature cubes have lines that are packed for another size of atom."""
+    cubes = [cube for operation in operations for cube in _feature_cubes(operation) if cube.width]
+    atoms = Counter(cube.line_stride / cube.width for cube in cubes)
+    for atom in {other.atom_size for other in CONFIGS.values()} - {config.atom_size}:
+        if atoms[atom] > len(cubes) / 2 and not (atom > config.atom_size and atoms[config.atom_size]):
+            names = " or ".join(other.name for other in CONFIGS.values() if other.atom_size == atom)
+            return f"this task uses {atom}-byte atoms ({names}); the device is {config.name}"
+    return None
+
+
+def _feature_cubes(operation: Operation) -> Iterator[dla_data_cube]:
+    if operation.type in (OpType.BDMA, OpType.RUBIK):
+        return
+    source, output = operation.surface.src_data, operation.surface.dst_data
+    if source.type != MemType.HW and (
+        operation.type is not OpType.CONV or operation.desc.data_format == DataFormat.FEATURE
+    ):
+        yield source
+    if output.type != MemType.HW:
+        yield output
