@@ -57,11 +57,9 @@ def test_interrupted_calls_are_repeated_but_not_for_ever(boards, code):
 
 
 def test_runs_from_several_threads_do_not_mix(boards):
-    inputs = [np.roll(X, shift) for shift in range(5)] * 2
-    alone = [run(classifier(), boards["nv_full"], x) for x in inputs]
-    assert len({result.tobytes() for result in alone}) > 1
-    with nvdla.load(classifier(), system=boards["nv_full"]) as model, ThreadPoolExecutor(3) as pool:
-        np.testing.assert_array_equal(list(pool.map(model.run, inputs)), alone)
+    inputs = [X + number for number in range(12)]
+    with nvdla.load(identity(X.shape), system=boards["nv_full"]) as model, ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(model.run, inputs)), inputs)
 
 
 def test_misuse(boards):
@@ -132,3 +130,13 @@ def test_every_item_of_a_batch_is_bound(boards, corpus):
         results = model.run(np.roll(first, 2, axis=0))
     np.testing.assert_array_equal(results[2], nvdla.read_tensor(folder / "expected.dimg"))
     assert (results[0] != results[2]).any()
+
+
+def test_cpu_work_is_limited(boards):
+    def huge(address):
+        return struct.pack("<h2I4H2I", address, 0, 0, 0, 2048, 1024, 32, 2048 * 32, 1 << 26)
+
+    loadable = cpu_only("int8", b"\0", huge)
+    loadable.memories[0].size = loadable.memories[1].size = 1 << 26
+    with pytest.raises(nvdla.NvdlaError, match="67108864 elements; the limit"):
+        nvdla.load(loadable, system=boards["nv_full"])

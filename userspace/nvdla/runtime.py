@@ -1,6 +1,7 @@
 """Run a loadable: put it into device buffers once, then submit its tasks for each input."""
 
 import contextlib
+import math
 import threading
 from typing import Self
 
@@ -15,7 +16,7 @@ from userspace.nvdla.cpu_task import CpuOperation, read_cpu_task
 from userspace.nvdla.device import NODE, Buffer, Device
 from userspace.nvdla.dla_task import read_network
 from userspace.nvdla.errors import NvdlaError
-from userspace.nvdla.limits import MAX_OPERATIONS
+from userspace.nvdla.limits import MAX_CPU_ELEMENTS, MAX_OPERATIONS
 from userspace.nvdla.loadable import Loadable
 from userspace.nvdla.memory import AddressList, initial_contents
 from userspace.nvdla.schema import Interface, MemoryFlags, Task
@@ -141,6 +142,9 @@ def _steps(loadable: Loadable) -> list[CpuOperation | list[tuple[int, int]]]:
             steps += read_cpu_task(AddressList(loadable, task), MAX_OPERATIONS - len(steps)).operations
         else:
             steps.append(_address_list(loadable, task))
+    elements = sum(math.prod(step.source.tensor.shape) for step in steps if isinstance(step, CpuOperation))
+    if elements > MAX_CPU_ELEMENTS:
+        raise NvdlaError(f"the CPU tasks work on {elements} elements; the limit is {MAX_CPU_ELEMENTS}")
     return steps
 
 
