@@ -27,10 +27,15 @@ class Task(ABC):
     """One system call's view of its caller. Each transport has a subclass; drivers use it through `current()`."""
 
     def __init__(self, pid: int) -> None:
-        self.pid = pid
+        self._pid = pid
         self._files: dict[int, File | NoFile] = {}
         self._signals: set[bool] = set()
         self._waits: dict[trio.CancelScope, bool] = {}
+
+    @property
+    def pid(self) -> int:
+        """The calling process."""
+        return self._pid
 
     @property
     @abstractmethod

@@ -1,0 +1,30 @@
+"""`fakedev run`."""
+
+import sys
+
+import click
+
+from fakedev.cli.options import machine_options
+from fakedev.machine import Machine
+from fakedev.node.launcher import OWN_FAILURE, launch
+
+
+class _Run(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.ClickException as error:
+            error.exit_code = OWN_FAILURE  # click's 2 could be taken for CMD's
+            raise
+
+
+@click.command("run", cls=_Run, context_settings={"allow_interspersed_args": False})
+@machine_options
+@click.argument("cmd", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
+def command(machine: Machine, cmd: tuple[str, ...]) -> None:
+    """Run CMD with the devices in its /dev.
+
+    Exits with CMD's status, or 128 + N if signal N killed it; with 125 if fakedev itself fails, 126 if CMD cannot be
+    run, and 127 if it is not found.
+    """
+    sys.exit(launch(machine, cmd))

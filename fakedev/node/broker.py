@@ -1,0 +1,135 @@
+"""The broker: answers the calls that the seccomp filter stops, because FUSE cannot carry them.
+
+It runs in the launcher, which holds no /dev/fuse fd, so it may wait on the mount like any other client. A call on a
+file that is not ours goes on to the host untouched.
+"""
+
+import errno
+import os
+import select
+import threading
+import traceback
+from contextlib import suppress
+
+from fakedev.node import linux, metadata
+from fakedev.node.mountpoint import Mount
+from fakedev.node.private import INLINE_SIZE, Answer, Kind, Message, Op, kind_of
+from fakedev.node.seccomp import Listener, Trapped, architecture
+from kdrv.abi.ioctl import IOC_WRITE, ioc_dir, ioc_size
+
+
+class Broker:
+    def __init__(self, listener_fd: int, mount: Mount) -> None:
+        self._listener = Listener(listener_fd)
+        self._mount = mount
+        self._arch = architecture()
+        self._lock = threading.Lock()
+        self._idle = 0
+
+    def start(self) -> None:
+        """Add a thread. There is always one more than there are calls, since any call may take long."""
+        with self._lock:
+            self._idle += 1
+        threading.Thread(target=self._serve, name="broker", daemon=True).start()
+
+    def _serve(self) -> None:
+        while call := self._next_call():
+            with self._lock:
+                self._idle -= 1
+                was_last = not self._idle
+            if was_last:
+                with suppress(RuntimeError):  # no more threads: calls will queue
+                    self.start()
+            try:
+                result = self._answer(call)
+            except OSError as error:
+                result = -(error.errno or errno.EIO)
+            except Exception:
+                traceback.print_exc()
+                result = -errno.EIO
+            with self._lock:
+                self._idle += 1
+            self._listener.answer(call, result)
+
+    def _next_call(self) -> Trapped | None:
+        while True:
+            try:
+                return self._listener.receive()
+            except (FileNotFoundError, InterruptedError):
+                poller = select.poll()
+                poller.register(self._listener.fd, select.POLLHUP)
+                if any(events & select.POLLHUP for _, events in poller.poll(0)):
+                    return None
+
+    def _answer(self, call: Trapped) -> int | None:
+        """The call's result, or None to leave it to the host."""
+        try:
+            fd = metadata.open_subject(call)
+        except OSError:
+            return None  # the host will find the same fault
+        try:
+            try:
+                device, inode = linux.identity(fd)
+            except OSError:
+                return None
+            if device != self._mount.device or kind_of(inode) == Kind.TREE:
+                return None
+            return self._answer_ours(call, fd, inode)
+        finally:
+            os.close(fd)  # before the caller goes on, or its own close would not be the last
+
+    def _answer_ours(self, call: Trapped, fd: int, inode: int) -> int | None:
+        match call.name:
+            case "ioctl":
+                return self._ioctl(call, fd)
+            case "mmap":
+                return self._mmap(call, fd)
+            case "lseek":
+                return self._send(fd, Op.LSEEK, call, call.args[1], call.args[2]).result
+            case "open" | "openat":
+                if kind_of(inode) == Kind.NODE:
+                    with linux.closing(os.open(self._mount.path, os.O_RDONLY)) as root:
+                        self._send(root, Op.EXCLUSIVE, call)
+                return None
+            case _:
+                return metadata.describe(self._arch, call, fd, inode)
+
+    def _send(self, fd: int, op: Op, call: Trapped, *args: int, data: bytes = b"") -> Answer:
+        return Message(op, call.tid, call.id, args, data).send(fd, self._mount.secret)
+
+    def _mmap(self, call: Trapped, fd: int) -> int | None:
+        _, length, prot, flags, _, offset = call.args
+        if refusal := self._send(fd, Op.MMAP, call, offset, length, prot, flags).result:
+            return refusal
+        # The host is about to empty this inode's cache, and would write the dirty pages one by one.
+        with suppress(OSError):
+            linux.write_back(fd)
+        return None
+
+    def _ioctl(self, call: Trapped, fd: int) -> int:
+        request, address = call.args[1] & 0xFFFFFFFF, call.args[2]
+        data = b""
+        if ioc_dir(request) & IOC_WRITE and ioc_size(request) <= INLINE_SIZE:
+            with suppress(OSError):  # the driver will try for itself, if it wants the bytes
+                data = linux.read_memory(call.tid, address, ioc_size(request))
+        answer = self._send(fd, Op.IOCTL, call, request, address, data=data)
+        while answer.ticket:
+            answer = self._send(fd, Op.RESUME, call, self._install(call, answer))
+        if answer.data:
+            linux.write_memory(call.tid, address, answer.data)
+        return answer.result
+
+    def _install(self, call: Trapped, offer: Answer) -> int:
+        try:
+            with linux.closing(self._open(offer)) as fd:
+                return self._listener.install_fd(call, fd, cloexec=offer.cloexec)
+        except OSError as error:
+            return -(error.errno or errno.EIO)
+
+    def _open(self, offer: Answer) -> int:
+        """In Linux every fd of a dma-buf is the same open file, so prefer one that a client still has."""
+        if offer.holder:
+            with suppress(OSError), linux.closing(linux.copy_fd(offer.holder, offer.held_fd)) as fd:
+                if linux.identity(fd) == (self._mount.device, offer.result) and not linux.is_path_only(fd):
+                    return os.dup(fd)
+        return os.open(os.path.join(self._mount.path, offer.ticket.decode()), offer.flags)

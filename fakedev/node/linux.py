@@ -1,0 +1,145 @@
+"""The host's system calls that Python does not wrap. Each raises OSError, and lets other threads run meanwhile."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+CLONE_NEWNS = 0x20000
+CLONE_NEWUSER = 0x10000000
+MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND, MS_REC, MS_SLAVE = 2, 4, 8, 0x1000, 0x4000, 0x80000
+MNT_FORCE, MNT_DETACH = 1, 2
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT, AT_EMPTY_PATH, AT_STATX_DONT_SYNC = 0x100, 0x800, 0x1000, 0x4000
+PIDFD_THREAD = os.O_EXCL
+STATX_SIZE = 256
+
+_AT_RECURSIVE = 0x8000
+_OPEN_TREE_CLONE = 1
+_MOVE_MOUNT_F_EMPTY_PATH = 4
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_SYNC_FILE_RANGE_WRITE_AND_WAIT = 7
+_SYS_OPEN_TREE, _SYS_MOVE_MOUNT, _SYS_PIDFD_GETFD = 428, 429, 438  # the same on every architecture
+_STATX_IDENTITY = struct.Struct("=32xQ96xII")
+_IOVEC = struct.Struct("=QQ")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+_Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
+
+
+def _call(name: str, *arguments: _Argument) -> int:
+    words = [ctypes.c_long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a for a in arguments]
+    result: int = getattr(_libc, name)(*words)
+    if result == -1:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return result
+
+
+def syscall(number: int, *arguments: _Argument) -> int:
+    return _call("syscall", number, *arguments)
+
+
+def unshare(flags: int) -> None:
+    _call("unshare", flags)
+
+
+def mount(source: str, target: str, kind: str | None, flags: int, options: str | None = None) -> None:
+    _call("mount", source, target, kind, flags, options)
+
+
+def umount(target: str, flags: int) -> None:
+    _call("umount2", target, flags)
+
+
+def clone_mounts(path: str) -> int:
+    """A detached copy of the mounts at and below a path, for `attach_mounts`."""
+    return syscall(_SYS_OPEN_TREE, AT_FDCWD, path, _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC)
+
+
+def attach_mounts(fd: int, target: str) -> None:
+    syscall(_SYS_MOVE_MOUNT, fd, "", AT_FDCWD, target, _MOVE_MOUNT_F_EMPTY_PATH)
+
+
+def signal_on_parent_death(signum: int) -> None:
+    _call("prctl", _PR_SET_PDEATHSIG, signum, 0, 0, 0)
+
+
+def set_process_name(name: str) -> None:
+    _call("prctl", _PR_SET_NAME, name, 0, 0, 0)
+
+
+def write_back(fd: int, offset: int = 0, size: int = 0) -> None:
+    """Write a file's dirty pages, in large requests. A size of 0 means up to its end."""
+    _call("sync_file_range", fd, offset, size, _SYNC_FILE_RANGE_WRITE_AND_WAIT)
+
+
+def identity(fd: int, path: str | bytes = b"", flags: int = AT_EMPTY_PATH) -> tuple[int, int]:
+    """A file's device and inode numbers. Unlike stat, this asks nothing of the file's server."""
+    buffer = ctypes.create_string_buffer(STATX_SIZE)
+    _call("statx", fd, path, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, buffer)
+    inode, major, minor = _STATX_IDENTITY.unpack_from(buffer)
+    return os.makedev(major, minor), inode
+
+
+def is_path_only(fd: int) -> bool:
+    """Whether an fd was opened with O_PATH, and so gives no access to its file."""
+    return bool(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_PATH)
+
+
+@contextmanager
+def closing(fd: int) -> Iterator[int]:
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def process_of(tid: int) -> int:
+    """The process that a thread belongs to, which /proc lists first among its threads."""
+    with os.scandir(f"/proc/{tid}/task") as threads:
+        for thread in threads:
+            return int(thread.name)
+    raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
+
+
+def pidfd_open(tid: int) -> int:
+    try:
+        return os.pidfd_open(tid, PIDFD_THREAD)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return os.pidfd_open(process_of(tid))  # before Linux 6.9
+
+
+def pidfd_getfd(pidfd: int, fd: int) -> int:
+    return syscall(_SYS_PIDFD_GETFD, pidfd, fd, 0)
+
+
+def copy_fd(tid: int, fd: int) -> int:
+    """Our own fd for another thread's open file. Unlike /proc/PID/fd, this works on a non-dumpable process."""
+    pidfd = pidfd_open(tid)
+    try:
+        return pidfd_getfd(pidfd, fd)
+    finally:
+        os.close(pidfd)
+
+
+def read_memory(tid: int, address: int, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(size)
+    _transfer("process_vm_readv", tid, address, buffer)
+    return buffer.raw
+
+
+def write_memory(tid: int, address: int, data: bytes) -> None:
+    _transfer("process_vm_writev", tid, address, ctypes.create_string_buffer(data, len(data)))
+
+
+def _transfer(name: str, tid: int, address: int, buffer: ctypes.Array[ctypes.c_char]) -> None:
+    size = len(buffer)
+    if _call(name, tid, _IOVEC.pack(ctypes.addressof(buffer), size), 1, _IOVEC.pack(address, size), 1, 0) != size:
+        raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))

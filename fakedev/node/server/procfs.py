@@ -1,0 +1,79 @@
+"""What /proc tells of clients. For workers only: each of these can end up waiting for a client that waits for us."""
+
+import os
+import resource
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+
+
+class Pending(Enum):
+    NOTHING = auto()
+    SIGNAL = auto()
+    DEATH = auto()
+
+
+def _mask(*signals: int) -> int:
+    return sum(1 << signum - 1 for signum in signals)
+
+
+_IGNORED_BY_DEFAULT = _mask(signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
+_STOPPING = _mask(signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+
+
+def pending_signal(tid: int) -> Pending:
+    """What awaits a thread when its system call returns."""
+    try:
+        lines = Path(f"/proc/{tid}/status").read_bytes().split(b"\n")
+    except (FileNotFoundError, ProcessLookupError):
+        return Pending.DEATH if tid else Pending.NOTHING  # 0 is a thread outside our pid namespace
+    status = {name: value.strip() for name, _, value in (line.partition(b":") for line in lines)}
+    own, shared, blocked, ignored, caught = (
+        int(status[name], 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk", b"SigIgn", b"SigCgt")
+    )
+    pending = (own | shared) & ~blocked & ~ignored
+    # A debugger may yet discard any signal but SIGKILL.
+    deadly = _mask(signal.SIGKILL) if int(status[b"TracerPid"]) else ~(caught | _IGNORED_BY_DEFAULT | _STOPPING)
+    if pending & deadly or status[b"State"][:1] in b"ZX":
+        return Pending.DEATH
+    return Pending.SIGNAL if pending & caught else Pending.NOTHING
+
+
+def has_free_fd(tid: int) -> bool:
+    try:
+        limit, _ = resource.prlimit(tid, resource.RLIMIT_NOFILE)
+        return sum(int(fd) < limit for fd in os.listdir(f"/proc/{tid}/fd")) < limit
+    except OSError:
+        return True
+
+
+def mappings(device: int) -> set[tuple[int, int]]:
+    """The inode and offset of every mapping of a file on this device, in all processes that we may look at."""
+    marker = b" %02x:%02x " % (os.major(device), os.minor(device))
+    found: set[tuple[int, int]] = set()
+    seen: set[str] = set()
+    # A process may fork and then unmap while we look at others, so look again for newcomers.
+    for _ in range(3):
+        newcomers = {name for name in os.listdir("/proc") if name.isdigit()} - seen
+        seen |= newcomers
+        for pid in newcomers:
+            with suppress(OSError):
+                found.update(_parse(_read_maps(pid), marker))
+    return found
+
+
+def _read_maps(pid: str) -> bytes:
+    maps = Path(f"/proc/{pid}/maps").read_bytes()
+    if not maps and len(threads := os.listdir(f"/proc/{pid}/task")) > 1:  # the first thread has left
+        return Path(f"/proc/{pid}/task/{threads[-1]}/maps").read_bytes()
+    return maps
+
+
+def _parse(maps: bytes, marker: bytes) -> Iterator[tuple[int, int]]:
+    if marker in maps:
+        for line in maps.split(b"\n"):
+            if marker in line:
+                _, _, offset, _, inode = line.split()[:5]
+                yield int(inode), int(offset, 16)
