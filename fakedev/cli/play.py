@@ -27,7 +27,7 @@ def command(trace: Path, device: str | None) -> None:
     _, settings = parse_device(device or f"nvdla:{_config_for(script)}")
     if (config := CONFIGS.get(settings.get("variant", ""))) is None:
         raise FakedevError(f"register traces are for nvdla, not {device}")
-    exact, schedule = settings.get("fp16", False), settings.get("schedule")
+    exact, schedule = settings.get("fp16") == "exact", settings.get("schedule")
     outcome = trio.run(lambda: play(script, config, exact_fp16=exact, schedule=schedule))
     _report(outcome)
     if not outcome.checks:

@@ -19,6 +19,7 @@ MAC_INFINITY = 65536.0
 
 _INFINITY = 0x7C00
 _MAGNITUDE = 0x7FFF
+_BLOCK = 1 << 15
 
 
 @cache
@@ -33,7 +34,11 @@ def _widening_table(infinity: float) -> Array:
 
 def widen(bits: Array | int, infinity: float) -> Array:
     """fp16 bit patterns as numbers. Each unit has its own idea of how large an infinite input is."""
-    return np.asarray(_widening_table(infinity).take(bits, mode="wrap"))
+    table, flat = _widening_table(infinity), np.ravel(bits)
+    values = np.empty(flat.shape, np.float32)
+    for start in range(0, len(flat), _BLOCK):  # `take` copies its indices to 64 bits
+        table.take(flat[start : start + _BLOCK], out=values[start : start + _BLOCK], mode="wrap")
+    return values.reshape(np.shape(bits))
 
 
 def narrow(values: Array) -> Array:

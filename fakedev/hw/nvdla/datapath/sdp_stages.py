@@ -13,6 +13,9 @@ from kdrv.abi.nvdla.constants import Precision, SdpAluOp
 
 _Operand = Callable[[Block], Array]
 
+_SAFE_SHIFT = 17
+"""A 33-bit sum times a 16-bit operand, shifted right this far, fits in 32 bits."""
+
 
 def compares(sdp: Fields) -> bool:
     """In equality mode SDP writes nothing, and sets a status bit if anything differs."""
@@ -53,7 +56,10 @@ class _Stages(ABC):
         if stored is not None and stored.ndim > 1:
             return lambda block: self._from_memory(name, stored[block[1:]])
         constant = self._from_register(name) if stored is None else self._from_memory(name, stored)
-        return lambda block: constant
+        if constant.size == 1:
+            return lambda block: constant
+        line = constant[None].repeat(self._sdp.count("width"), axis=0)  # numpy is slow along a short axis
+        return lambda block: line[block[2]]
 
     @abstractmethod
     def _from_register(self, name: str) -> Array: ...
@@ -106,10 +112,11 @@ class IntegerStages(_Stages):
 
     def _x(self, x: Array, stage: str, alu: Array | None, mul: Array | None) -> Array:
         sdp = self._sdp
+        shift = sdp[f"{stage}_mul_shift_value"] % 64
         if alu is not None:
             x = self._alu(x, stage, alu)
         if mul is None:
-            if shift := sdp[f"{stage}_mul_shift_value"] % 64:
+            if shift:
                 x = fixed.rescale(x, fixed.multiplier(1, shift))
         elif sdp[f"{stage}_mul_prelu"]:
             # What is not negative skips the multiplier, the shift and the saturation: its 33rd bit is dropped.
@@ -117,7 +124,9 @@ class IntegerStages(_Stages):
         else:
             x = fixed.rescale(x, mul)
         low, high = fixed.limits(32)
-        return x.clip(low if sdp[f"{stage}_relu_bypass"] else 0.0, high, out=x)
+        if not sdp[f"{stage}_relu_bypass"]:
+            return x.clip(0.0, high, out=x)
+        return x if shift >= _SAFE_SHIFT else x.clip(low, high, out=x)
 
     def _y_multiply(self, x: Array, operand: Array) -> Array:
         product = fixed.saturate(fixed.wide_product(x, operand, self._sdp["ew_truncate"]), 32)

@@ -102,6 +102,9 @@ def fetch(layer: Layer, layout: Layout) -> Fetched:
         size = layout.kernels * kernel
         require(size <= given, f"the kernels take {size} bytes, but CDMA weight_bytes is {given}")
         return Fetched(address, _view(layer, "weights", address, size), bytearray())
+    group_mask = math.ceil(min(layout.kernels, layout.group) * layout.depth / 8)
+    bank = layer.config.cbuf_bank_entries * layer.config.cbuf_entry_size
+    require(group_mask <= bank, f"the mask of one group of kernels takes {group_mask} bytes, but its bank has {bank}")
     groups = Region("weight group sizes", cdma.address("wgs_addr"), 4 * math.ceil(layout.kernels / layout.group))
     total = int(layer.dma.gather(groups, "<u4").sum())
     require(total <= given, f"the weight group sizes add up to {total} bytes, but CDMA weight_bytes is {given}")
@@ -187,7 +190,7 @@ def _exact_parts(matrix: Array) -> list[slice]:
     depth = matrix.shape[1]
     if depth * _LARGEST_INT8**2 <= _FLOAT32_INTEGERS:
         return [slice(0, depth)]
-    magnitudes, size = np.abs(matrix).view(np.uint8), depth
+    magnitudes, size = np.abs(matrix).view(np.uint8), depth  # the magnitude of -128 wraps, and the view undoes that
     while True:
         parts = [slice(start, start + size) for start in range(0, depth, size)]
         largest = max(int(magnitudes[:, part].sum(axis=1, dtype=np.uint32).max()) for part in parts)
