@@ -14,8 +14,8 @@ class _Run(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.ClickException as error:
-            error.exit_code = OWN_FAILURE  # click's 2 could be taken for CMD's
-            raise
+            error.show()
+            ctx.exit(OWN_FAILURE)  # click's 2 could be taken for CMD's
 
 
 @click.command("run", cls=_Run, context_settings={"allow_interspersed_args": False})

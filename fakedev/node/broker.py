@@ -15,7 +15,7 @@ from fakedev.node import linux, metadata
 from fakedev.node.mountpoint import Mount
 from fakedev.node.private import INLINE_SIZE, Answer, Kind, Message, Op, kind_of
 from fakedev.node.seccomp import Listener, Trapped, architecture
-from kdrv.abi.ioctl import IOC_WRITE, ioc_dir, ioc_size
+from kdrv.abi.ioctl import IOC_READ, ioc_dir, ioc_size
 
 
 class Broker:
@@ -108,11 +108,14 @@ class Broker:
 
     def _ioctl(self, call: Trapped, fd: int) -> int:
         request, address = call.args[1] & 0xFFFFFFFF, call.args[2]
-        data = b""
-        if ioc_dir(request) & IOC_WRITE and ioc_size(request) <= INLINE_SIZE:
-            with suppress(OSError):  # the driver will try for itself, if it wants the bytes
+        data, room = b"", 0
+        if ioc_dir(request) and ioc_size(request) <= INLINE_SIZE:
+            with suppress(OSError):  # the driver will meet the fault itself, at the moment when Linux's would
                 data = linux.read_memory(call.tid, address, ioc_size(request))
-        answer = self._send(fd, Op.IOCTL, call, request, address, data=data)
+                if ioc_dir(request) & IOC_READ:
+                    linux.write_memory(call.tid, address, data)
+                    room = len(data)
+        answer = self._send(fd, Op.IOCTL, call, request, address, room, data=data)
         while answer.ticket:
             answer = self._send(fd, Op.RESUME, call, self._install(call, answer))
         if answer.data:

@@ -150,4 +150,4 @@ class Listener:
 
     def install_fd(self, call: Trapped, fd: int, *, cloexec: bool) -> int:
         """Give the caller its lowest free fd for one of our open files."""
-        return fcntl.ioctl(self.fd, _ADDFD, bytearray(_NEW_FD.pack(call.id, 0, fd, 0, os.O_CLOEXEC * cloexec)))
+        return int(fcntl.ioctl(self.fd, _ADDFD, bytearray(_NEW_FD.pack(call.id, 0, fd, 0, os.O_CLOEXEC * cloexec))))

@@ -18,7 +18,6 @@ from fakedev.node.server.names import Names
 from fakedev.node.server.pages import HostPageCache
 from fakedev.node.server.signals import Signals
 from fakedev.node.server.view import View
-from kdrv.abi.ioctl import IOC_READ, ioc_dir, ioc_size
 from kdrv.core import syscalls
 from kdrv.core.errors import KernelError
 from kdrv.core.file import File
@@ -133,8 +132,7 @@ class Calls:
         self._trapped[message.call_id] = task
         try:
             if message.op == Op.IOCTL:
-                number, address = message.args[:2]
-                room = min(ioc_size(number), private.INLINE_SIZE) if ioc_dir(number) & IOC_READ else 0
+                number, address, room, _ = message.args
                 task.argument = Argument(address, message.data, room)
                 await self._ioctl(task, file, number, address)
             elif message.op == Op.MMAP:

@@ -92,15 +92,15 @@ class Names(pyfuse3.Operations):
         return not mode << 6 & ~_mode_of(self.entry_of(inode))
 
     async def readlink(self, inode: InodeT, ctx: RequestContext) -> FileNameT:
-        return cast(FileNameT, os.fsencode(cast(Symlink, self.entry_of(inode)).target))
+        return os.fsencode(cast(Symlink, self.entry_of(inode)).target)
 
     async def opendir(self, inode: InodeT, ctx: RequestContext) -> FileHandleT:
-        return cast(FileHandleT, inode)
+        return inode
 
     async def readdir(self, fh: FileHandleT, start_id: int, token: pyfuse3.ReaddirToken) -> None:
         names = self._tree.listdir(self.path_of(fh)) + ["sys"] * (fh == ROOT_ID)
         for position, name in enumerate(names[start_id:], start_id + 1):
-            if not pyfuse3.readdir_reply(token, cast(FileNameT, os.fsencode(name)), self._child(fh, name), position):
+            if not pyfuse3.readdir_reply(token, os.fsencode(name), self._child(fh, name), position):
                 break
 
     async def releasedir(self, fh: FileHandleT) -> None:
@@ -132,8 +132,8 @@ class Names(pyfuse3.Operations):
     def _attributes(self, inode: int) -> EntryAttributes:
         entry = self.entry_of(inode)
         attr = EntryAttributes()
-        attr.st_ino = cast(InodeT, inode)
-        attr.st_mode = cast(pyfuse3.ModeT, _mode_of(entry))
+        attr.st_ino = inode
+        attr.st_mode = _mode_of(entry)
         attr.st_size = size_of(entry)
         attr.st_uid, attr.st_gid = os.geteuid(), os.getegid()
         attr.st_atime_ns = attr.st_mtime_ns = attr.st_ctime_ns = self._born
