@@ -2,7 +2,6 @@ import pytest
 
 from fakedev import Board
 from kdrv.abi.nvdla.config import CONFIGS
-from tests.support import unavailable
 
 
 @pytest.fixture(scope="module")
@@ -15,12 +14,3 @@ def boards():
     for board in started.values():
         board.shutdown()
     assert left == {name: ([], booted[name]) for name in started}
-
-
-@pytest.fixture(scope="session")
-def node():
-    """For tests that need the FUSE node."""
-    from fakedev.node.doctor import why_unavailable
-
-    if reason := why_unavailable():
-        unavailable(reason)

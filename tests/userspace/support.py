@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 
+from tests.node.support import FAKEDEV, complete
 from userspace import nvdla
 
 
@@ -25,6 +26,9 @@ def run(loadable, board, *inputs):
         return model.run(*inputs)
 
 
-def fakedev(*arguments, **options):
-    command = ["fakedev", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+def fakedev(*arguments):
+    """Those that say --in-process must work where the node does not."""
+    command = [*FAKEDEV, *map(str, arguments)]
+    if "--in-process" in arguments:
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+    return complete(command)

@@ -36,9 +36,7 @@ def call(monkeypatch, capfd):
 
 
 @pytest.mark.parametrize("route", ["in-process", "own node", "running node"])
-def test_infer(request, folder, route):
-    if route != "in-process":
-        request.getfixturevalue("node")
+def test_infer(folder, route):
     before = ["run", "--device", "nvdla:nv_small", "--", "fakedev"] * (route == "running node")
     after = ["--in-process"] * (route == "in-process")
     (folder / "model.nvdla").rename("-my model")
@@ -51,7 +49,7 @@ def test_infer(request, folder, route):
     assert report["outputs"][0]["top"][0] == {"index": 59, "value": 59}
 
 
-def test_image_options_reach_the_client(node, folder):
+def test_image_options_reach_the_client(folder):
     identity((1, 1, 2), dtype="float16").write("model.nvdla")
     (folder / "x.pgm").write_text("P2 2 1 255 3 11\n")
     done = fakedev("infer", "model.nvdla", "--image", "x.pgm", "--mean", "-1", "--normalize", 8, "-o", "y.dimg")

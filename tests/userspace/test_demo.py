@@ -17,7 +17,7 @@ from userspace.nvdla.images import pixels_to_integers
 MANUAL = ROOT / "docs/nvdla-runtime.md"
 
 
-def test_demo_through_the_node(node):
+def test_demo_through_the_node():
     done = fakedev("demo", "--digit", 3, "--device", "nvdla:nv_small")
     assert (done.returncode, done.stderr) == (0, "")
     assert "(nv_small), through /dev/dri/renderD128" in done.stdout
@@ -49,7 +49,7 @@ def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("linking", "config"), [([], "nv_full"), (["-static"], "nv_small")], ids=["dynamic", "static"])
-def test_c_example(node, tmp_path, linking, config):
+def test_c_example(tmp_path, linking, config):
     if not shutil.which("cc"):
         unavailable("no C compiler")
     program, source = tmp_path / "maxpool", ROOT / "userspace/nvdla/examples/maxpool.c"
