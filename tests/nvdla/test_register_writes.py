@@ -35,7 +35,9 @@ def without_bus_addresses(values):
     return {name: value for name, value in values.items() if "ADDR" not in name}
 
 
-@pytest.mark.parametrize("folder", [p for p in corpus_folders("nvdla/cases/*/*") if p.values[0].parent.name != "refused"])
+@pytest.mark.parametrize(
+    "folder", [p for p in corpus_folders("nvdla/cases/*/*") if p.values[0].parent.name != "refused"]
+)
 def test_case_gives_upstreams_registers_and_the_c_models_output(corpus, folder, monkeypatch):
     case, writes, writel = Case(folder), [], Nvdla.writel
 

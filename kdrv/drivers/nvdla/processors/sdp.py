@@ -83,7 +83,7 @@ class Sdp(LutProcessor):
 
     def is_rdma_needed(self, operation: Operation) -> bool:
         from_memory = operation.surface.src_data.type != MemType.HW
-        return from_memory or any(stage.op.enable and stage.has_memory_operands for stage in stages(operation))
+        return from_memory or any(stage.reads_memory for stage in stages(operation))
 
     def program(self, job: Job, operation: Operation) -> None:
         op: dla_sdp_op_desc = operation.desc

@@ -3,6 +3,7 @@
 Only what cannot run is refused. What NVIDIA's C-model runs, however odd, passes, with a warning if it deserves one.
 """
 
+from itertools import pairwise
 from types import MappingProxyType
 
 from kdrv.abi.nvdla.config import Config
@@ -10,7 +11,7 @@ from kdrv.abi.nvdla.constants import OpType
 from kdrv.drivers.nvdla.errors import TaskError
 from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.validate.checker import Checker
-from kdrv.drivers.nvdla.validate.conv import check_conv
+from kdrv.drivers.nvdla.validate.conv import check_conv, check_data_reuse
 from kdrv.drivers.nvdla.validate.copies import check_bdma, check_rubik
 from kdrv.drivers.nvdla.validate.network import check_network_desc
 from kdrv.drivers.nvdla.validate.pooling import check_cdp, check_pdp
@@ -45,6 +46,8 @@ def dla_validate_task(config: Config, job: Job) -> None:
     try:
         for operation in operations:
             _CHECKS[operation.type](Checker(config, job, operation, warnings))
+        for previous, operation in pairwise(job.network.queues[OpType.CONV]):
+            check_data_reuse(Checker(config, job, operation, warnings), previous.desc)
     except TaskError as error:
         # A task for another configuration breaks many rules. The configuration is the cause worth naming.
         raise TaskError(f"{other_atoms} ({error.strerror})") if other_atoms else error from None

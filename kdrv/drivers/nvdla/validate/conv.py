@@ -34,6 +34,15 @@ def check_conv(check: Checker) -> None:
         check.warn(f"batch is {op.batch}, but {check.config.name} has no hardware batch; the chip gives wrong values")
 
 
+def check_data_reuse(check: Checker, previous: dla_conv_op_desc) -> None:
+    """Rows beyond those of src_data must be left in the buffer by the convolution before."""
+    if check["data_reuse"] and check["conv_mode"] == ConvMode.DIRECT:
+        kept = previous.input_height_csc - (0 if previous.skip_data_rls else previous.release)
+        most = kept if previous.skip_data_rls else max(kept, 0) + check["src_data.height"]
+        if check["input_height_csc"] > max(most, check["src_data.height"]):
+            check.refuse("input_height_csc", f"at most {most}: the convolution before keeps {max(kept, 0)} rows")
+
+
 def _check_ranges(check: Checker) -> None:
     for field in ("in_precision", "out_precision"):
         check.choice(field, Precision)

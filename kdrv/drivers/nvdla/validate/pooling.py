@@ -1,11 +1,25 @@
 """Checks on the two operations that combine neighbours: PDP within a plane, and CDP across channels."""
 
+from typing import NamedTuple
+
 from kdrv.abi.nvdla.constants import MemType, PoolMode, Precision
 from kdrv.abi.nvdla.descriptors import dla_pdp_op_desc
 from kdrv.drivers.nvdla.validate.checker import Checker
 
 _MAX_SPLITS = 64
 _MAX_PART_WIDTH = 1024
+
+
+class _Window(NamedTuple):
+    size: int
+    stride: int
+
+    def check(self, check: Checker, outputs: str, inputs: int, before: int, after: int) -> None:
+        """The last window must start inside the input, and end inside its padding."""
+        most = (before + inputs + min(after - self.size, -1)) // self.stride + 1
+        if check[outputs] > most:
+            why = f"for {inputs} inputs, padding {before} + {after}, window {self.size} and stride {self.stride}"
+            check.refuse(outputs, f"at most {max(most, 0)}, {why}")
 
 
 def check_pdp(check: Checker) -> None:
@@ -20,12 +34,11 @@ def check_pdp(check: Checker) -> None:
     if precision is Precision.FP16 and any(op.padding_value):
         check.refuse("padding_value", "zeros for fp16", list(op.padding_value))
 
-    _check_outputs(check, "dst_data.height", check["src_data.height"] + op.pad_top, op.stride_y)
-    if op.split_num == 1:
-        _check_outputs(check, "dst_data.width", check["src_data.width"] + op.pad_left, op.stride_x)
-    else:
-        _check_parts(check, "partial_in_width", "src_data.width")
-        _check_parts(check, "partial_width", "dst_data.width")
+    check.within(0, op.pool_width, "pad_left")
+    check.within(0, op.pool_height, "pad_top")
+    rows = _Window(op.pool_height + 1, op.stride_y)
+    rows.check(check, "dst_data.height", check["src_data.height"], op.pad_top, op.pad_bottom)
+    _check_columns(check, op)
 
     if check.choice("src_data.type", MemType) is MemType.HW:
         check.equal("split_num", 1, "since input from SDP cannot be split")
@@ -34,10 +47,19 @@ def check_pdp(check: Checker) -> None:
     check.in_memory("dst_data", check.features("dst_data", precision))
 
 
-def _check_outputs(check: Checker, field: str, padded_input: int, stride: int) -> None:
-    most = (padded_input - 1) // stride + 1
-    if check[field] > most:
-        check.refuse(field, f"at most {most}, or the last window would start beyond the input")
+def _check_columns(check: Checker, op: dla_pdp_op_desc) -> None:
+    columns = _Window(op.pool_width + 1, op.stride_x)
+    if op.split_num == 1:
+        columns.check(check, "dst_data.width", check["src_data.width"], op.pad_left, op.pad_right)
+        return
+    _check_parts(check, "partial_in_width", "src_data.width")
+    _check_parts(check, "partial_width", "dst_data.width")
+    shared = columns.size - columns.stride  # each later part reads these columns again
+    check.at_least("partial_in_width_first", shared, "the columns that two windows share")
+    columns.check(check, "partial_width_first", op.partial_in_width_first, op.pad_left, 0)
+    if op.split_num > 2:
+        columns.check(check, "partial_width_mid", op.partial_in_width_mid + shared, 0, 0)
+    columns.check(check, "partial_width_last", op.partial_in_width_last + shared, 0, op.pad_right)
 
 
 def _check_parts(check: Checker, parts: str, whole: str) -> None:
