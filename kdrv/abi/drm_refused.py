@@ -31,7 +31,6 @@ DISPLAY = (
     _request("MODE_OBJ_GETPROPERTIES", 0xB9, 32),
     _request("MODE_CREATEPROPBLOB", 0xBD, 16),
     _request("MODE_DESTROYPROPBLOB", 0xBE, 4),
-    _request("MODE_GETFB2", 0xCE, 104),
     _request("MODE_CLOSEFB", 0xD0, 8),
 )
 
@@ -77,6 +76,7 @@ RELICS_FOR_MASTER = (
     _request("MODE_DETACHMODE", 0xA9, 72),
 )
 
+DRM_IOCTL_MODE_GETFB2 = _request("MODE_GETFB2", 0xCE, 104)
 DRM_IOCTL_GET_STATS = _request("GET_STATS", 0x06, 248, IOC_READ)
 DRM_IOCTL_SET_UNIQUE = _request("SET_UNIQUE", 0x10, 16, IOC_WRITE)
 DRM_IOCTL_FINISH = _request("FINISH", 0x2C, 8, IOC_WRITE)

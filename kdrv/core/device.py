@@ -17,7 +17,7 @@ _FIRST_DYNAMIC_MISC_MINOR = 256
 def platform_device_register(kernel: Kernel, name: str, driver: str, compatible: str | None = None) -> str:
     """Show a platform device in sysfs, and give its directory. `compatible` makes it a device-tree device."""
     directory = f"/sys/devices/platform/{name}"
-    lines = [f"DRIVER={driver}"]
+    lines = [f"DRIVER={driver}"] if driver else []
     if compatible:
         address, _, node = name.partition(".")
         lines += [f"OF_NAME={node}", f"OF_FULLNAME=/{node}@{address}", f"OF_COMPATIBLE_0={compatible}"]
@@ -25,6 +25,7 @@ def platform_device_register(kernel: Kernel, name: str, driver: str, compatible:
     else:
         lines.append(f"MODALIAS=platform:{name}")
     kernel.tree.add_text(f"{directory}/uevent", "".join(f"{line}\n" for line in lines))
+    kernel.tree.add_text(f"{directory}/modalias", lines[-1].removeprefix("MODALIAS=") + "\n")
     kernel.tree.add_link(f"{directory}/subsystem", "/sys/bus/platform")
     kernel.tree.add_link(f"/sys/bus/platform/devices/{name}", directory)
     return directory

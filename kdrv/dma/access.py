@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from errno import EIO
 
+import trio
+
 from kdrv.core.errors import KernelError
 from kdrv.core.task import current
 from kdrv.core.wait import interruptible
@@ -40,5 +42,5 @@ async def dma_buf_device_access(fd: int, bus: BusAddressSpace, *, write: bool) -
             errno = error.errno
             raise
         finally:
-            if write:
-                await kernel.page_cache.reclaim([dmabuf.pages])
+            with trio.CancelScope(shield=True):
+                await kernel.page_cache.reclaim([dmabuf.pages] if write else [])

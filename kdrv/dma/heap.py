@@ -18,7 +18,7 @@ from kdrv.dma.dma_buf_file import dma_buf_alloc
 from kdrv.dma.mapping import MemoryPool
 from kdrv.ports.hooks import traced
 
-DMA_HEAP_MAJOR = 250  # Linux picks a free one at boot
+DMA_HEAP_MAJOR = 251  # Linux picks a free one at boot
 
 
 class DmaHeapFile(File):

@@ -11,6 +11,7 @@ import os
 from collections.abc import Sequence
 from errno import EBADFD, EINVAL, ENOMEM
 from functools import partial
+from typing import BinaryIO
 
 from kdrv.abi import udmabuf as abi
 from kdrv.core.device import misc_register
@@ -79,7 +80,11 @@ async def udmabuf_pin_folios(item: _Item, address: int) -> None:
         check_memfd_seals(memfd)
         if not 0 < item.size <= os.fstat(memfd).st_size - item.offset:
             raise KernelError(EINVAL)
-        _map_at(address, item.size, memfd, item.offset)
+        if os.fstatvfs(memfd).f_bsize != PAGE_SIZE:
+            pr_err("udmabuf: a memfd of huge pages is not supported, since they cannot be mapped piece by piece")
+            raise KernelError(EINVAL)
+        with _reopened(memfd) as writable:
+            _map_at(address, item.size, writable.fileno(), item.offset)
     finally:
         os.close(memfd)
 
@@ -94,12 +99,21 @@ def check_memfd_seals(memfd: int) -> None:
         raise KernelError(EINVAL)
 
 
+def _reopened(memfd: int) -> BinaryIO:
+    """Linux goes by the file's seals, not by the access mode of the fd that the program gave."""
+    try:
+        return open(f"/proc/self/fd/{memfd}", "r+b", buffering=0)
+    except OSError as error:
+        raise KernelError(error.errno or EBADFD) from error
+
+
 def _map_at(address: int, size: int, fd: int, offset: int) -> None:
     # Python's mmap cannot choose an address. Its munmap, when the buffer's pages go, takes these mappings along.
     libc_mmap = ctypes.CDLL(None, use_errno=True).mmap
     libc_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
     libc_mmap.restype = ctypes.c_void_p
-    if libc_mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, fd, offset) != address:
+    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+    if libc_mmap(address, size, protection, flags, fd, offset) != address:
         raise KernelError(ctypes.get_errno())
 
 

@@ -97,4 +97,4 @@ def vgem_init(kernel: Kernel, size: int = 16 << 30, fence_timeout: float = 10) -
     instance = kernel.next_id("vgem") - 1
     name = f"vgem.{instance}" if instance else "vgem"
     dev = DrmDevice(kernel, VGEM_DRIVER, MemoryPool(kernel, name, size), private=VgemDevice(fence_timeout))
-    drm_dev_register(dev, platform_device_register(kernel, name, "vgem"))
+    drm_dev_register(dev, platform_device_register(kernel, name, driver=""))

@@ -24,7 +24,7 @@ async def drm_mode_create_dumb_ioctl(file: DrmFile, args: abi.drm_mode_create_du
     if not 0 < page_align(-(-args.bpp // 8) * args.width * args.height) <= _U32_MAX or args.bpp > _U32_MAX - 8:
         raise KernelError(EINVAL)
     args.handle = 0
-    args.pitch = ((args.width * args.bpp + 7) & _U32_MAX) // 8
+    args.pitch = -(-args.width * args.bpp // 8)
     args.size = page_align(args.pitch * args.height)
     with await drm_gem_object_create(file.dev, args.size) as obj:
         args.handle = drm_gem_handle_create(file, obj)

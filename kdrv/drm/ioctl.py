@@ -136,6 +136,7 @@ DRM_IOCTLS = (
     DrmIoctl(refused.DRM_IOCTL_GET_STATS, drm_noop),
     DrmIoctl(refused.DRM_IOCTL_FINISH, drm_noop),
     *(DrmIoctl(request, refuse(EOPNOTSUPP)) for request in refused.DISPLAY),
+    DrmIoctl(refused.DRM_IOCTL_MODE_GETFB2, refuse(EINVAL)),
     DrmIoctl(abi.DRM_IOCTL_SET_VERSION, drm_setversion, master_only=True),
     DrmIoctl(abi.DRM_IOCTL_AUTH_MAGIC, auth.drm_authmagic, master_only=True),
     DrmIoctl(refused.DRM_IOCTL_SET_UNIQUE, refuse(EINVAL), master_only=True),
