@@ -1,0 +1,46 @@
+"""Linux's behaviour, rule by rule, on both transports. The rules themselves are in rules/."""
+
+import json
+import sys
+
+import pytest
+
+from fakedev import Board
+from tests.kernel.launch import run_under_node
+from tests.kernel.rules.rule import DEVICES, IN_PROCESS, NODE
+from tests.kernel.rules.run import RULES, run_rule
+
+DRIVER_SIDE = {48}
+"""No program can see it; test_driver_side.py has it."""
+
+
+def names(transport):
+    return [name for name, check in RULES.items() if transport in check.transports]
+
+
+@pytest.fixture(scope="module")
+def board():
+    with Board(*DEVICES) as board:
+        yield board
+
+
+@pytest.fixture(scope="module")
+def node_failures():
+    return json.loads(run_under_node(DEVICES, sys.executable, "-m", "tests.kernel.rules.run", faithful=True))
+
+
+@pytest.mark.parametrize("name", names(IN_PROCESS))
+def test_in_process(board, name):
+    run_rule(RULES[name], board)
+    assert board.live_objects == []
+    assert not [line for line in board.log if "BUG" in line]
+
+
+@pytest.mark.parametrize("name", names(NODE))
+def test_through_the_node(node_failures, name):
+    if failure := node_failures[name]:
+        pytest.fail(failure, pytrace=False)
+
+
+def test_no_behaviour_is_left_out():
+    assert {number for check in RULES.values() for number in check.numbers} | DRIVER_SIDE == set(range(1, 76))

@@ -1,0 +1,1 @@
+"""Example programs that use several devices together."""

@@ -1,0 +1,107 @@
+"""One process fills a dma-buf and passes it over a socket; another runs NVDLA on it without even mapping it.
+
+    fakedev run --device nvdla:nv_small --device dma_heap -- python -m userspace.examples.shared_input heap
+    fakedev run --device nvdla:nv_small --device vgem -- python -m userspace.examples.shared_input vgem
+
+With vgem the buffer is sent while still empty, under a write fence, and SUBMIT waits for the picture.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import socket
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+
+from kdrv.abi import dma_buf, dma_heap, drm, vgem
+from kdrv.abi.nvdla import uapi
+from userspace import nvdla
+from userspace.nvdla import arrays
+from userspace.nvdla.device import Buffer, Device
+from userspace.nvdla.memory import initial_contents
+from userspace.nvdla.schema import MemoryFlags
+from userspace.syscalls import Linux
+
+SIDE = 8
+
+
+def draw(linux: Linux, fd: int, tensor: nvdla.Tensor) -> None:
+    """Write the numbers 0 to 63, in the layout that the network reads."""
+    picture = np.arange(SIDE * SIDE, dtype=np.int8).reshape(1, *tensor.shape)
+    arrays.store(picture, tensor, linux.mmap(fd, tensor.size))
+
+
+def heap_camera(channel: socket.socket, tensor: nvdla.Tensor) -> None:
+    linux = Linux()
+    buffer = dma_heap.dma_heap_allocation_data(len=tensor.size, fd_flags=os.O_RDWR)
+    linux.ioctl(linux.open("/dev/dma_heap/system"), dma_heap.DMA_HEAP_IOCTL_ALLOC, buffer)
+    start = dma_buf.dma_buf_sync(dma_buf.DMA_BUF_SYNC_START | dma_buf.DMA_BUF_SYNC_WRITE)
+    linux.ioctl(buffer.fd, dma_buf.DMA_BUF_IOCTL_SYNC, start)
+    draw(linux, buffer.fd, tensor)
+    end = dma_buf.dma_buf_sync(dma_buf.DMA_BUF_SYNC_END | dma_buf.DMA_BUF_SYNC_WRITE)
+    linux.ioctl(buffer.fd, dma_buf.DMA_BUF_IOCTL_SYNC, end)
+    socket.send_fds(channel, [b"."], [buffer.fd])
+
+
+def vgem_camera(channel: socket.socket, tensor: nvdla.Tensor) -> None:
+    linux = Linux()
+    card = linux.open("/dev/dri/card1")
+    dumb = drm.drm_mode_create_dumb(height=1, width=tensor.size, bpp=8)
+    linux.ioctl(card, drm.DRM_IOCTL_MODE_CREATE_DUMB, dumb)
+    buffer = drm.drm_prime_handle(handle=dumb.handle, flags=drm.DRM_RDWR)
+    linux.ioctl(card, drm.DRM_IOCTL_PRIME_HANDLE_TO_FD, buffer)
+    fence = vgem.drm_vgem_fence_attach(handle=dumb.handle, flags=vgem.VGEM_FENCE_WRITE)
+    linux.ioctl(card, vgem.DRM_IOCTL_VGEM_FENCE_ATTACH, fence)
+    socket.send_fds(channel, [b"."], [buffer.fd])
+    time.sleep(0.2)  # the exposure
+    draw(linux, buffer.fd, tensor)
+    linux.ioctl(card, vgem.DRM_IOCTL_VGEM_FENCE_SIGNAL, vgem.drm_vgem_fence_signal(fence=fence.out_fence))
+
+
+def infer(model: nvdla.Loadable, input_fd: int) -> arrays.Array:
+    """Run a model of one task. A task names its buffers by dma-buf fd, so a foreign one takes the input's place."""
+    (input_index,), (output_index,) = model.bound(MemoryFlags.INPUT), model.bound(MemoryFlags.OUTPUT)
+    with closing(Device(Linux())) as device:
+        own = {index: Buffer(device, each.size) for index, each in enumerate(model.memories) if index != input_index}
+        for index, pieces in enumerate(initial_contents(model)):
+            for offset, data in pieces:
+                with own[index].cpu_access(dma_buf.DMA_BUF_SYNC_WRITE) as view:
+                    view[offset : offset + len(data)] = data
+
+        fds = {input_index: input_fd} | {index: buffer.fd for index, buffer in own.items()}
+        addresses = [model.addresses[index] for index in model.tasks[0].address_list]
+        handles = (uapi.nvdla_mem_handle * len(addresses))(
+            *(uapi.nvdla_mem_handle(handle=fds[address.mem_id], offset=address.offset) for address in addresses)
+        )
+        task = uapi.nvdla_ioctl_submit_task(num_addresses=len(handles), address_list=ctypes.addressof(handles))
+        device.ioctl(uapi.DRM_IOCTL_NVDLA_SUBMIT, uapi.nvdla_submit_args(tasks=ctypes.addressof(task), num_tasks=1))
+        with own[output_index].cpu_access(dma_buf.DMA_BUF_SYNC_READ) as view:
+            return arrays.fetch(model.outputs[0], view)
+
+
+def main(arguments: list[str]) -> None:
+    cameras = {"heap": heap_camera, "vgem": vgem_camera}
+    if len(arguments) != 1 or arguments[0] not in cameras:
+        sys.exit(__doc__)
+    net = nvdla.Builder("nv_small", "int8")
+    model = net.build(net.max_pool(net.input((1, SIDE, SIDE)), 2))
+
+    ours, theirs = socket.socketpair()
+    spawn = multiprocessing.get_context("spawn")
+    camera = spawn.Process(target=cameras[arguments[0]], args=(theirs, model.inputs[0]))
+    with ours:
+        with theirs:
+            camera.start()
+        _, fds, _, _ = socket.recv_fds(ours, 1, 1)
+    if not fds:
+        sys.exit("the camera sent no buffer; are the devices those of the example's command line?")
+    print(infer(model, fds[0])[0, 0])
+    os.close(fds[0])
+    camera.join()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
