@@ -102,7 +102,7 @@ def test_a_lone_bdma_without_transfers_ends(board):
 def test_each_operation_gets_its_own_statistics_record(board):
     net = nvdla.Builder()
     x = net.input(INPUT.shape)
-    quiet, saturating = (net.conv(x, np.full((32, 40, 1, 1), weight)) for weight in (0, 100))
+    quiet, saturating = (net.conv(x, np.full((32, 40, 1, 1), weight), scale=16) for weight in (0, 100))
     loadable = net.build(quiet, saturating)
     index = len(loadable.tasks[0].address_list)
     with RawTask(board, edited(lambda task: setattr(task.network, "stat_list_index", index), loadable)) as task:
