@@ -49,6 +49,10 @@ def array(element: Any, length: int) -> Any:
     return _ctype(element) * length
 
 
+def ceil_div(value: int, step: int) -> int:
+    return -(-value // step)
+
+
 def _ctype(hint: Any) -> Any:
     return get_args(hint)[1] if get_origin(hint) is Annotated else hint
 

@@ -6,23 +6,16 @@
 With vgem the buffer is sent while still empty, under a write fence, and SUBMIT waits for the picture.
 """
 
-import ctypes
 import multiprocessing
 import os
 import socket
 import sys
 import time
-from contextlib import closing
 
 import numpy as np
 
 from kdrv.abi import dma_buf, dma_heap, drm, vgem
-from kdrv.abi.nvdla import uapi
 from userspace import nvdla
-from userspace.nvdla import arrays
-from userspace.nvdla.device import Buffer, Device
-from userspace.nvdla.memory import initial_contents
-from userspace.nvdla.schema import MemoryFlags
 from userspace.syscalls import Linux
 
 SIDE = 8
@@ -30,8 +23,7 @@ SIDE = 8
 
 def draw(linux: Linux, fd: int, tensor: nvdla.Tensor) -> None:
     """Write the numbers 0 to 63, in the layout that the network reads."""
-    picture = np.arange(SIDE * SIDE, dtype=np.int8).reshape(1, *tensor.shape)
-    arrays.store(picture, tensor, linux.mmap(fd, tensor.size))
+    linux.mmap(fd, tensor.size)[:] = nvdla.pack(np.arange(SIDE * SIDE).reshape(tensor.shape), tensor)
 
 
 def heap_camera(channel: socket.socket, tensor: nvdla.Tensor) -> None:
@@ -61,27 +53,6 @@ def vgem_camera(channel: socket.socket, tensor: nvdla.Tensor) -> None:
     linux.ioctl(card, vgem.DRM_IOCTL_VGEM_FENCE_SIGNAL, vgem.drm_vgem_fence_signal(fence=fence.out_fence))
 
 
-def infer(model: nvdla.Loadable, input_fd: int) -> arrays.Array:
-    """Run a model of one task. A task names its buffers by dma-buf fd, so a foreign one takes the input's place."""
-    (input_index,), (output_index,) = model.bound(MemoryFlags.INPUT), model.bound(MemoryFlags.OUTPUT)
-    with closing(Device(Linux())) as device:
-        own = {index: Buffer(device, each.size) for index, each in enumerate(model.memories) if index != input_index}
-        for index, pieces in enumerate(initial_contents(model)):
-            for offset, data in pieces:
-                with own[index].cpu_access(dma_buf.DMA_BUF_SYNC_WRITE) as view:
-                    view[offset : offset + len(data)] = data
-
-        fds = {input_index: input_fd} | {index: buffer.fd for index, buffer in own.items()}
-        addresses = [model.addresses[index] for index in model.tasks[0].address_list]
-        handles = (uapi.nvdla_mem_handle * len(addresses))(
-            *(uapi.nvdla_mem_handle(handle=fds[address.mem_id], offset=address.offset) for address in addresses)
-        )
-        task = uapi.nvdla_ioctl_submit_task(num_addresses=len(handles), address_list=ctypes.addressof(handles))
-        device.ioctl(uapi.DRM_IOCTL_NVDLA_SUBMIT, uapi.nvdla_submit_args(tasks=ctypes.addressof(task), num_tasks=1))
-        with own[output_index].cpu_access(dma_buf.DMA_BUF_SYNC_READ) as view:
-            return arrays.fetch(model.outputs[0], view)
-
-
 def main(arguments: list[str]) -> None:
     cameras = {"heap": heap_camera, "vgem": vgem_camera}
     if len(arguments) != 1 or arguments[0] not in cameras:
@@ -98,7 +69,8 @@ def main(arguments: list[str]) -> None:
         _, fds, _, _ = socket.recv_fds(ours, 1, 1)
     if not fds:
         sys.exit("the camera sent no buffer; are the devices those of the example's command line?")
-    print(infer(model, fds[0])[0, 0])
+    with nvdla.load(model) as loaded:
+        print(loaded.run(nvdla.SharedInput(fds[0]))[0])
     os.close(fds[0])
     camera.join()
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from userspace.nvdla.builder.api import Builder
     from userspace.nvdla.builder.plan import Feature
     from userspace.nvdla.images import read_image
-    from userspace.nvdla.runtime import Model, load
+    from userspace.nvdla.runtime import Model, SharedInput, load, pack
     from userspace.nvdla.tensor_files import read_tensor, write_tensor
 
 __all__ = [
@@ -25,8 +25,10 @@ __all__ = [
     "Loadable",
     "Model",
     "NvdlaError",
+    "SharedInput",
     "Tensor",
     "load",
+    "pack",
     "read_image",
     "read_tensor",
     "write_tensor",
@@ -38,7 +40,9 @@ _ON_DEMAND = MappingProxyType(
         "Builder": "builder.api",
         "Feature": "builder.plan",
         "Model": "runtime",
+        "SharedInput": "runtime",
         "load": "runtime",
+        "pack": "runtime",
         "read_image": "images",
         "read_tensor": "tensor_files",
         "write_tensor": "tensor_files",

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from kdrv.abi.layout import fields
+from kdrv.abi.layout import ceil_div, fields
 from kdrv.abi.nvdla import emu
 from kdrv.abi.nvdla.emu import EmuFormat, EmuOp, emu_buffer_desc, emu_op_desc
 from userspace.nvdla.errors import NvdlaError
-from userspace.nvdla.geometry import ceil_div
 from userspace.nvdla.limits import MAX_OPERATIONS
 from userspace.nvdla.memory import AddressList
 from userspace.nvdla.tensor import Tensor

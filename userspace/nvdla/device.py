@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import mmap
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +48,16 @@ class Device:
     def ioctl(self, request: Request[Any], argument: Any, fd: int | None = None) -> None:
         _call(request.name, self.system.ioctl, self.fd if fd is None else fd, request, argument)
 
-    def submit(self, addresses: Sequence[tuple["Buffer", int]]) -> float:
+    @contextlib.contextmanager
+    def synced(self, fd: int, direction: int) -> Iterator[None]:
+        """Bracket the CPU's use of a dma-buf."""
+        self.ioctl(dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(dma_buf.DMA_BUF_SYNC_START | direction), fd)
+        try:
+            yield
+        finally:
+            self.ioctl(dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(dma_buf.DMA_BUF_SYNC_END | direction), fd)
+
+    def submit(self, addresses: Sequence[tuple["Buffer | SharedBuffer", int]]) -> float:
         """Run the task that has these buffers and offsets as its address list. Gives the seconds that it took."""
         handles = (uapi.nvdla_mem_handle * len(addresses))(
             *(uapi.nvdla_mem_handle(handle=buffer.fd, offset=offset) for buffer, offset in addresses)
@@ -80,11 +90,8 @@ class Buffer:
         """The buffer's bytes, for the length of the block. `direction` is DMA_BUF_SYNC_READ, WRITE or RW."""
         if self._view is None:
             self._view = self._map()
-        self._sync(dma_buf.DMA_BUF_SYNC_START | direction)
-        try:
+        with self._device.synced(self.fd, direction):
             yield self._view
-        finally:
-            self._sync(dma_buf.DMA_BUF_SYNC_END | direction)
 
     def _map(self) -> memoryview:
         device = self._device
@@ -94,5 +101,22 @@ class Buffer:
         device.cleanup.callback(device.system.munmap, view)
         return view
 
-    def _sync(self, flags: int) -> None:
-        self._device.ioctl(dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(flags=flags), self.fd)
+
+class SharedBuffer:
+    """Someone else's dma-buf. It is mapped only if a CPU task must read it."""
+
+    def __init__(self, device: Device, fd: int) -> None:
+        self._device = device
+        self.fd = fd
+        self.size = _call(f"sizing dma-buf {fd}", device.system.lseek, fd, 0, os.SEEK_END)
+
+    @contextlib.contextmanager
+    def cpu_access(self, direction: int) -> Iterator[memoryview]:
+        system = self._device.system
+        prot = mmap.PROT_READ | (mmap.PROT_WRITE if direction & dma_buf.DMA_BUF_SYNC_WRITE else 0)
+        view = _call("mmap", system.mmap, self.fd, self.size, 0, prot)
+        try:
+            with self._device.synced(self.fd, direction):
+                yield view
+        finally:
+            system.munmap(view)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import threading
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from userspace.files import StrPath
 from userspace.nvdla import arrays, cpu_ops
 from userspace.nvdla.arrays import Array
 from userspace.nvdla.cpu_task import CpuOperation, read_cpu_task
-from userspace.nvdla.device import NODE, Buffer, Device
+from userspace.nvdla.device import NODE, Buffer, Device, SharedBuffer
 from userspace.nvdla.dla_task import read_network
 from userspace.nvdla.errors import NvdlaError
 from userspace.nvdla.limits import MAX_CPU_ELEMENTS, MAX_OPERATIONS
@@ -27,6 +28,20 @@ from userspace.syscalls import Linux, Syscalls
 def load(model: Loadable | StrPath, *, system: Syscalls | None = None, node: str = NODE) -> "Model":
     """Put a loadable, or the file of one, on the device. `system` is the real kernel unless a board is given."""
     return Model(model if isinstance(model, Loadable) else Loadable.read(model), system or Linux(), node)
+
+
+@dataclass(frozen=True)
+class SharedInput:
+    """An input that is already in a dma-buf, from any device, laid out as `pack` would. It is used without a copy."""
+
+    fd: int
+
+
+def pack(values: ArrayLike, tensor: Tensor) -> bytes:
+    """An array in the layout of a tensor's buffer."""
+    buffer = bytearray(tensor.size)
+    arrays.store(arrays.conform(values, tensor), tensor, buffer)
+    return bytes(buffer)
 
 
 class Model:
@@ -48,7 +63,8 @@ class Model:
         self._used = self._closed = False
         self._device = Device(system, node)
         try:
-            self._buffers = [Buffer(self._device, memory.size) for memory in loadable.memories]
+            self._own = [Buffer(self._device, memory.size) for memory in loadable.memories]
+            self._buffers: list[Buffer | SharedBuffer] = [*self._own]
             for index, pieces in enumerate(contents):
                 self._fill(index, pieces)
         except BaseException:
@@ -76,21 +92,24 @@ class Model:
         with contextlib.suppress(OSError):
             self.close()
 
-    def run(self, *inputs: ArrayLike) -> Array:
+    def run(self, *inputs: ArrayLike | SharedInput) -> Array:
         """The first output for one array per input. Shapes are (C, H, W), or (N, C, H, W) for a batched loadable."""
         return self.run_all(*inputs)[0]
 
-    def run_all(self, *inputs: ArrayLike) -> list[Array]:
+    def run_all(self, *inputs: ArrayLike | SharedInput) -> list[Array]:
         """Like `run`, but gives every output."""
         if len(inputs) != len(self.inputs):
             raise NvdlaError(f"the model takes {len(self.inputs)} input(s), but got {len(inputs)}")
-        values = [arrays.conform(array, tensor) for array, tensor in zip(inputs, self.inputs, strict=True)]
+        values = [
+            given if isinstance(given, SharedInput) else arrays.conform(given, tensor)
+            for given, tensor in zip(inputs, self.inputs, strict=True)
+        ]
         with self._lock:
             if self._closed:
                 raise NvdlaError("the model is closed")
             self._rewind()
-            for index, tensor, array in zip(self._input_buffers, self.inputs, values, strict=True):
-                self._store(index, 0, tensor, array)
+            for index, tensor, value in zip(self._input_buffers, self.inputs, values, strict=True):
+                self._bind(index, tensor, value)
             self.submit_seconds = 0.0
             for step in self._steps:
                 if isinstance(step, CpuOperation):
@@ -99,6 +118,15 @@ class Model:
                     self.submit_seconds += self._device.submit([(self._buffers[i], offset) for i, offset in step])
             results = [self._fetch(i, 0, tensor) for i, tensor in zip(self._output_buffers, self.outputs, strict=True)]
         return [result[0] if len(result) == 1 else result for result in results]
+
+    def _bind(self, index: int, tensor: Tensor, value: Array | SharedInput) -> None:
+        if isinstance(value, SharedInput):
+            self._buffers[index] = shared = SharedBuffer(self._device, value.fd)
+            if shared.size < tensor.size:
+                raise NvdlaError(f"input {tensor.name!r} has {tensor.size} bytes, but its dma-buf has {shared.size}")
+        else:
+            self._buffers[index] = self._own[index]
+            self._store(index, 0, tensor, value)
 
     def _rewind(self) -> None:
         """Undo the last run. NVIDIA's driver counts dependencies down in our buffer."""

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.cbuf import entries_per_slice
 from kdrv.abi.nvdla.config import CONFIGS, NV_FULL, NV_LARGE, NV_SMALL, Config
 from kdrv.abi.nvdla.constants import ConvMode, DataFormat, MemType, OpType, Precision
 from userspace.nvdla.dla_task import DlaTask, Operation
 from userspace.nvdla.errors import NvdlaError
-from userspace.nvdla.geometry import ceil_div
 from userspace.nvdla.loadable import Loadable
 from userspace.nvdla.tasks import decode_tasks
 from userspace.syscalls import Syscalls

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.cbuf import entries_per_slice
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import DataFormat, OpType, PixelOverride, WeightFormat
@@ -15,7 +16,6 @@ from userspace.nvdla.builder.plan import Feature, Plan, cube, on_the_fly, unused
 from userspace.nvdla.builder.weights import compress, kernel_groups
 from userspace.nvdla.builder.window import Axis, Band, Pair, pair
 from userspace.nvdla.errors import NvdlaError
-from userspace.nvdla.geometry import ceil_div
 
 _MAX_RELEASE = 4096  # rows; the register's width
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import MemType, OpType, Precision
 from kdrv.abi.nvdla.descriptors import (
@@ -17,7 +18,6 @@ from kdrv.abi.nvdla.emu import emu_op_desc
 from userspace.nvdla.arrays import Array, cast
 from userspace.nvdla.dla_task import Operation
 from userspace.nvdla.errors import NvdlaError
-from userspace.nvdla.geometry import ceil_div
 from userspace.nvdla.tensor import Tensor
 
 MAX_SIDE = 8192

@@ -1,10 +1,10 @@
 """Pooling. PDP keeps the partial results of every window that is open, so a wide input goes through it in strips."""
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.constants import OpType, PoolMode
 from kdrv.abi.nvdla.descriptors import dla_pdp_op_desc, dla_pdp_surface_desc
 from userspace.nvdla.builder.plan import Feature, Plan, cube
 from userspace.nvdla.builder.window import Axis, Pair, pair
-from userspace.nvdla.geometry import ceil_div
 
 _LINE_BUFFER = 128  # output columns, shared by 1, 2, 4 or 8 open rows
 

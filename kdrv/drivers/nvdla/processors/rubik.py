@@ -2,6 +2,7 @@
 
 from types import MappingProxyType
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.constants import Event, OpType, Precision, RubikMode
 from kdrv.abi.nvdla.descriptors import dla_data_cube, dla_rubik_op_desc, dla_rubik_stat_desc
 from kdrv.drivers.nvdla.job import Job
@@ -32,7 +33,7 @@ class Rubik(Processor):
         _write_side(rubik, "DAOUT", job.dla_get_dma_cube_address(output), output, planar=op.mode == RubikMode.SPLIT)
         if op.mode == RubikMode.CONTRACT:
             channel_bytes = output.channel * (1 if op.precision == Precision.INT8 else 2)
-            rubik.write("D_CONTRACT_STRIDE_0", -(-channel_bytes // self.atom_size) * source.surf_stride)
+            rubik.write("D_CONTRACT_STRIDE_0", ceil_div(channel_bytes, self.atom_size) * source.surf_stride)
             rubik.write("D_CONTRACT_STRIDE_1", op.stride_y * output.line_stride)
             rubik.write("D_DECONV_STRIDE", deconv_x_stride=op.stride_x - 1, deconv_y_stride=op.stride_y - 1)
 

@@ -6,6 +6,7 @@ from enum import IntEnum
 from operator import attrgetter
 from typing import NoReturn, TypeVar
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import MemType, Precision
 from kdrv.abi.nvdla.descriptors import dla_data_cube
@@ -17,10 +18,6 @@ MAX_DIMENSION = 8192
 SIDES = ("width", "height", "channel")
 
 _E = TypeVar("_E", bound=IntEnum)
-
-
-def ceil_div(value: int, step: int) -> int:
-    return -(-value // step)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Checks on a convolution: its input, its weights, and their room in the convolution buffer."""
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.cbuf import entries_per_slice
 from kdrv.abi.nvdla.constants import (
     ConvMode,
@@ -12,7 +13,7 @@ from kdrv.abi.nvdla.constants import (
 )
 from kdrv.abi.nvdla.descriptors import dla_conv_op_desc
 from kdrv.abi.nvdla.pixels import pixel_format
-from kdrv.drivers.nvdla.validate.checker import MAX_DIMENSION, Checker, ceil_div
+from kdrv.drivers.nvdla.validate.checker import MAX_DIMENSION, Checker
 
 MAX_BATCH = 32
 _WINOGRAD_TILE = 4

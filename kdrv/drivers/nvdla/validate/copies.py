@@ -1,9 +1,10 @@
 """Checks on the two operations that only move data: BDMA and Rubik."""
 
+from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.constants import NUM_MAX_BDMA_OPS, Precision, RubikMode
 from kdrv.abi.nvdla.descriptors import dla_bdma_transfer_desc
 from kdrv.drivers.nvdla.processors.bdma import BDMA_UNIT_BYTES
-from kdrv.drivers.nvdla.validate.checker import MAX_DIMENSION, Checker, ceil_div
+from kdrv.drivers.nvdla.validate.checker import MAX_DIMENSION, Checker
 
 
 def check_bdma(check: Checker) -> None:
