@@ -1,0 +1,81 @@
+"""Time inside SUBMIT, through the node, against the floor: the same MACs at the rate of a float32 matrix product."""
+
+import json
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from tools.benchmarks.harness import CORPUS, Finished, Result, Unavailable, call, median_seconds, run, scratch
+
+_SIDE = 1024
+_LAUNCHES = 5
+
+
+class Timing(NamedTuple):
+    """In milliseconds."""
+
+    first: float
+    repeated: float
+    floor: float
+    peak_megabytes: float
+
+
+def seconds_per_mac() -> float:
+    import numpy as np
+
+    a, b, product = np.random.default_rng(0).random((3, _SIDE, _SIDE), np.float32)
+    return median_seconds(lambda: np.matmul(a, b, out=product), 25) / _SIDE**3
+
+
+def infer(name: str, repeat: int, *options: object) -> tuple[Finished, int]:
+    """One launch on a case of the corpus, and the case's MACs."""
+    folder = CORPUS / "nvdla" / "cases" / name
+    if not folder.is_dir():
+        raise Unavailable(f"no networks in {CORPUS}; set FAKEDEV_CORPUS")
+    case = json.loads((folder / "case.json").read_text())
+    inputs = [folder / word if word.startswith("input.") else word for word in case["args"]]
+    command = ("fakedev", "infer", f"--device=nvdla:{case['config']}", folder / "model.nvdla", *inputs, *options)
+    return run(*command, "--json", f"--repeat={repeat}"), case["macs"]
+
+
+def time_case(name: str, repeat: int = 8) -> Timing:
+    launches = []
+    for _ in range(_LAUNCHES):
+        finished, macs = infer(name, repeat)
+        first, *later = (1000 * seconds for seconds in finished.json["submit_seconds"])
+        launches.append((first, median(later), 1000 * macs * call(seconds_per_mac), finished.peak_megabytes))
+    return Timing(*map(median, zip(*launches, strict=True)))
+
+
+def write_fp16_layer(path: str) -> int:
+    """A 3 x 3 convolution of Gaussian weights, and an input for it. Gives its MACs."""
+    import numpy as np
+
+    from userspace import nvdla
+
+    random, net = np.random.default_rng(0), nvdla.Builder("nv_full", "float16")
+    weights = random.normal(size=(64, 64, 3, 3)) / 24
+    net.build(net.conv(net.input((64, 38, 38)), weights, padding=1)).write(path)
+    np.save(f"{path}.npy", random.normal(size=(64, 38, 38)))
+    return weights.size * 38 * 38
+
+
+def measure() -> Iterator[Result]:
+    with scratch() as folder:
+        model = folder / "layer.nvdla"
+        macs = call(write_fp16_layer, str(model))
+        exact = run(
+            "fakedev", "infer", "--device=nvdla,fp16=exact", model, f"--input={model}.npy", "--json", "--repeat=3"
+        )
+    yield Result("fp16=exact", macs / median(exact.json["submit_seconds"]) / 1e6, "MMAC/s", 20, at_least=True)
+
+    yield Result("LeNet int8, repeated SUBMIT", time_case("compiled/lenet_small_int8", 50).repeated, "ms", 10)
+    small = time_case("networks/resnet18_full_int8")
+    yield Result("ResNet-18 int8, repeated SUBMIT", small.repeated, "ms", 3.5, small.floor, "floor")
+    yield Result("ResNet-18 int8, first SUBMIT", small.first, "ms", 8, small.floor, "floor")
+    yield Result("ResNet-18 int8, peak memory", small.peak_megabytes, "MB", 500)
+    half = time_case("networks/resnet18_full_fp16")
+    yield Result("ResNet-18 fp16, repeated SUBMIT", half.repeated, "ms", 5, half.floor, "floor")
+    large = time_case("networks/resnet50_full_int8")
+    yield Result("ResNet-50 int8, repeated SUBMIT", large.repeated, "ms", 5, large.floor, "floor")
+    yield Result("ResNet-50 int8, peak memory", large.peak_megabytes, "MB", 400)
