@@ -1,9 +1,10 @@
 """A fake machine inside this process."""
 
+import ctypes
 import mmap
 import os
 import select
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from errno import EINVAL, ENOENT
 from math import inf
 from typing import Any, Self
@@ -15,12 +16,15 @@ from fakedev.inprocess.loop import KernelThread
 from fakedev.inprocess.process import InProcessTask, Process
 from fakedev.klog import KernelLog
 from fakedev.machine import Machine
+from fakedev.observe.listeners import close_listeners
+from fakedev.observe.mappings import USER_MAP, USER_UNMAP
 from kdrv.abi.ioctl import Request
 from kdrv.core import syscalls
 from kdrv.core.errors import KernelError
 from kdrv.core.file import File
 from kdrv.core.mm import Vma
 from kdrv.core.wait import WaitQueue
+from userspace.files import StrPath
 from userspace.syscalls import PROT_RW, ioctl_words
 
 
@@ -34,9 +38,27 @@ class Board:
             fd = board.open("/dev/dri/renderD128")
     """
 
-    def __init__(self, *devices: str) -> None:
-        """Each device is written as for `--device`. Raises FakedevError if one is not understood."""
-        self._start(Machine(devices))
+    def __init__(
+        self,
+        *devices: str,
+        trace: StrPath | None = None,
+        trace_categories: str | Iterable[str] = (),
+        verbose: int = 0,
+        dump_layers: StrPath | None = None,
+    ) -> None:
+        """Each device is written as for `--device`, and each keyword is the option of that name.
+
+        Raises FakedevError if one is not understood.
+        """
+        machine = Machine(
+            devices,
+            trace=None if trace is None else os.fspath(trace),
+            trace_categories=(trace_categories,) if isinstance(trace_categories, str) else tuple(trace_categories),
+            verbose=verbose,
+            dump_layers=None if dump_layers is None else os.fspath(dump_layers),
+            quiet=trace is None and dump_layers is None,
+        )
+        self._start(machine)
 
     @classmethod
     def from_machine(cls, machine: Machine) -> Self:
@@ -61,6 +83,7 @@ class Board:
     def shutdown(self) -> None:
         """Unmap and close everything, as a program's exit does, and stop the board."""
         self._thread.stop(self._exit)
+        close_listeners(self._kernel.hooks)
 
     @property
     def log(self) -> list[str]:
@@ -106,6 +129,8 @@ class Board:
             elif not flags & mmap.MAP_SHARED:
                 view = memoryview(bytearray(view))
             self._mappings[id(view)] = view, vma, file.get()
+            if USER_MAP.enabled:
+                USER_MAP.emit(**_describe_mapping(vma))
             return view
 
         return self._thread.call(call)
@@ -154,6 +179,8 @@ class Board:
         if key not in self._mappings:
             raise KernelError(EINVAL)
         _, vma, file = self._mappings.pop(key)
+        if USER_UNMAP.enabled:
+            USER_UNMAP.emit(**_describe_mapping(vma))
         syscalls.sys_munmap(vma)
         file.put()
 
@@ -161,3 +188,9 @@ class Board:
         for key in list(self._mappings):
             self._unmap(key)
         self._process.exit()
+
+
+def _describe_mapping(vma: Vma) -> dict[str, object]:
+    memory = vma.pages.memory
+    address = 0 if memory.readonly else ctypes.addressof(ctypes.c_char.from_buffer(memory, vma.start))
+    return {"buffer": vma.pages.name, "pid": os.getpid(), "user": address, "size": vma.length}

@@ -3,6 +3,7 @@
 from fakedev.errors import FakedevError
 from fakedev.klog import KernelLog
 from fakedev.machine import DEFAULT_DEVICE, Machine
+from fakedev.observe.attach import attach
 from fakedev.plugin import parse_device
 from kdrv.core.errors import KernelError
 from kdrv.core.kernel import Kernel
@@ -16,10 +17,11 @@ def boot(machine: Machine, log: KernelLog | None = None) -> Kernel:
     log = log or KernelLog()
     kernel = Kernel(Hooks(log=log))
     kernel.tree.add(f"{DEBUGFS}/kmsg", Attribute(log.show))
+    devices = [(spec, *parse_device(spec)) for spec in machine.devices or (DEFAULT_DEVICE,)]
+    attach(machine, kernel.hooks)
     with kernel.hooks.installed():
         dma_buf_init(kernel)
-        for spec in machine.devices or (DEFAULT_DEVICE,):
-            device, keywords = parse_device(spec)
+        for spec, device, keywords in devices:
             try:
                 device.probe(kernel, **keywords)
             except KernelError as error:

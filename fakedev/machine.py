@@ -10,7 +10,17 @@ class Machine:
     devices: tuple[str, ...] = ()
     """Each is NAME[:VARIANT][,key=value...]. None at all means the default device."""
     faithful: bool = False
+    trace: str | None = None
+    trace_categories: tuple[str, ...] = ()
+    verbose: int = 0
+    dump_layers: str | None = None
+    quiet: bool = False
+    """No progress line, and no warnings about layers."""
 
     def as_arguments(self) -> list[str]:
         """The command-line options that describe this machine."""
-        return [f"--device={spec}" for spec in self.devices] + ["--faithful"] * self.faithful
+        values = [("device", spec) for spec in self.devices]
+        values += [("trace-categories", words) for words in self.trace_categories]
+        paths = [("trace", self.trace), ("dump-layers", self.dump_layers)]
+        flags = ["--faithful"] * self.faithful + ["--verbose"] * self.verbose + ["--quiet"] * self.quiet
+        return [f"--{name}={value}" for name, value in (*values, *paths) if value is not None] + flags

@@ -22,6 +22,21 @@ _OPTIONS = (
         is_flag=True,
         help="Also trap stat and mmap, so that nodes are character devices, as libdrm's discovery needs. Slower.",
     ),
+    click.option("--trace", metavar="FILE", help="Record what happens as JSON Lines, for `fakedev explain`."),
+    click.option(
+        "--trace-categories",
+        multiple=True,
+        metavar="LIST",
+        help="What --trace and -v show, such as syscall,irq or all,-register.",
+    ),
+    click.option(
+        "-v",
+        "--verbose",
+        count=True,
+        help="Print each system call, as strace does. -vv adds what the driver does, and -vvv every register.",
+    ),
+    click.option("--dump-layers", metavar="DIR", help="Write each operation's output to DIR, for `fakedev compare`."),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress, and no warnings about layers."),
 )
 
 

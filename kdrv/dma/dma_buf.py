@@ -31,6 +31,8 @@ DMA_BUF_BEGIN_CPU_ACCESS = fail_point("dma_buf_begin_cpu_access", "a buffer cann
 DMA_BUF_VMAP = fail_point("dma_buf_vmap", "a buffer cannot be mapped into the kernel", ENOMEM)
 EXPORTED = Tracepoint("address", "dma_buf_export")
 VMAPPED = Tracepoint("address", "dma_buf_vmap")
+VUNMAPPED = Tracepoint("address", "dma_buf_vunmap")
+CPU_ACCESS = Tracepoint("address", "dma_buf_cpu_access")
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,7 @@ async def dma_buf_begin_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
     """Wait for the devices that are using the buffer, and make its bytes current."""
     maybe_fail(DMA_BUF_BEGIN_CPU_ACCESS, buffer=dmabuf.name, size=dmabuf.size)
     dmabuf.cpu_access_begun = True
+    CPU_ACCESS.emit(buffer=dmabuf.pages.name, begin=True, write=write)
     if blockers := dmabuf.resv.blockers(write=write, ignoring=current()):
         with interruptible():
             await dma_fence_wait_all(blockers)
@@ -171,6 +174,7 @@ async def dma_buf_end_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
     """Make what the CPU wrote visible to everyone else."""
     if not (dmabuf.cpu_access_begun or dmabuf.ops.end_without_begin):
         raise KernelError(EINVAL)
+    CPU_ACCESS.emit(buffer=dmabuf.pages.name, begin=False, write=write)
     if write:
         await dmabuf.kernel.page_cache.reclaim([dmabuf.pages])
 
@@ -197,3 +201,4 @@ def dma_buf_vunmap(dmabuf: DmaBuf, mapping: IosysMap) -> None:
     if not dmabuf.vmapping_counter:
         dmabuf.kernel.vmalloc.remove(mapping.vaddr)
         dmabuf.vmap_ptr = None
+        VUNMAPPED.emit(buffer=dmabuf.pages.name, kernel=mapping.vaddr)

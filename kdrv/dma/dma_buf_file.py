@@ -16,7 +16,9 @@ from kdrv.dma.dma_buf import DmaBuf, DmaBufOps, dma_buf_begin_cpu_access, dma_bu
 from kdrv.dma.fence import DmaResv
 from kdrv.dma.mapping import MemoryPool
 from kdrv.dma.sync_file import SYNC_FILE_IOCTLS, sync_file_get_fences, sync_file_install
-from kdrv.ports.hooks import traced
+from kdrv.ports.hooks import Tracepoint, traced
+
+NAMED = Tracepoint("address", "dma_buf_set_name")
 
 
 def _writes(flags: int) -> bool:
@@ -35,6 +37,7 @@ async def dma_buf_sync(dmabuf: DmaBuf, sync: abi.dma_buf_sync) -> None:
 @traced
 async def dma_buf_set_name(dmabuf: DmaBuf, name: UserAddress) -> None:
     dmabuf.name = (await strndup_user(name, abi.DMA_BUF_NAME_LEN)).decode(errors="surrogateescape")
+    NAMED.emit(dmabuf=repr(dmabuf), buffer=dmabuf.pages.name, name=dmabuf.name)
 
 
 @traced

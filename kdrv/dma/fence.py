@@ -10,6 +10,7 @@ from kdrv.core.wait import WaitQueue
 from kdrv.ports.hooks import Tracepoint
 
 FENCE_SIGNALLED = Tracepoint("fence", "dma_fence_signal")
+FENCE_AWAITED = Tracepoint("fence", "dma_fence_wait")
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,6 @@ class DmaResv:
 async def dma_fence_wait_all(fences: Iterable[DmaFence]) -> None:
     """Sleep until each has signalled. Use it inside `interruptible()` or `killable()`."""
     for fence in fences:
+        if not fence.signalled:
+            FENCE_AWAITED.emit(fence=repr(fence))
         await fence.callbacks.wait_event(partial(getattr, fence, "signalled"))

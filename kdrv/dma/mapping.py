@@ -15,6 +15,8 @@ from kdrv.ports.hardware import BusAddress, DmaFault
 from kdrv.ports.hooks import Tracepoint, pr_err, traced
 
 DMA_ALLOC = fail_point("dma_alloc", "there is no memory for a buffer", ENOMEM)
+ALLOCATED = Tracepoint("address", "dma_alloc")
+FREED = Tracepoint("address", "dma_free")
 DMA_MAP = Tracepoint("address", "dma_map")
 DMA_UNMAP = Tracepoint("address", "dma_unmap")
 
@@ -47,12 +49,14 @@ class MemoryPool:
         pages = Pages(size, name)
         self.used += size
         self.buffers += 1
+        ALLOCATED.emit(buffer=name, pool=self.name, size=size)
         return pages
 
     def free(self, pages: Pages) -> None:
         self._kernel.page_cache.forget(pages)
         self.used -= pages.size
         self.buffers -= 1
+        FREED.emit(buffer=pages.name)
 
     def _has_room(self, size: int) -> bool:
         return self.used + size <= self.size and self.buffers < MAX_BUFFERS

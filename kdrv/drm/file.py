@@ -25,6 +25,7 @@ from kdrv.drm.gem import GemObject
 from kdrv.ports.hooks import Tracepoint, traced
 
 HANDLE_CREATED = Tracepoint("address", "drm_gem_handle_create")
+HANDLE_DELETED = Tracepoint("address", "drm_gem_handle_delete")
 
 
 class DrmFile(File):
@@ -116,7 +117,7 @@ def drm_gem_handle_create(file: DrmFile, obj: GemObject) -> int:
     handle = file.handles.alloc(obj)
     obj.handle_get()
     file.mappable[obj] += 1
-    HANDLE_CREATED.emit(file=repr(file), handle=handle, buffer=obj.pages.name)
+    HANDLE_CREATED.emit(file=repr(file), handle=handle, object=repr(obj), buffer=obj.pages.name)
     return handle
 
 
@@ -125,6 +126,7 @@ def drm_gem_handle_delete(file: DrmFile, handle: int) -> None:
     obj = file.handles.remove(handle)
     if obj is None:
         raise KernelError(EINVAL)
+    HANDLE_DELETED.emit(file=repr(file), handle=handle, buffer=obj.pages.name)
     if dmabuf := file.prime_buffers.pop(handle, None):
         if file.prime_handles.get(dmabuf) == handle:
             del file.prime_handles[dmabuf]

@@ -6,7 +6,7 @@ found through a context variable, so that two boards can share a process and a p
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Hooks:
 
     log: Callable[[LogLevel, str], None] | None = None
     tracer: Tracer | None = None
-    categories: frozenset[str] = frozenset()
+    categories: Container[str] = frozenset()
     """What `tracer` wants to hear of. Empty when there is no tracer."""
     injector: Injector | None = None
 

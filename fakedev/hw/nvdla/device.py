@@ -14,9 +14,12 @@ from fakedev.hw.nvdla.regfile import RegisterFile
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType
 from kdrv.ports.hardware import DmaBus, HardwareError, IrqLine
+from kdrv.ports.hooks import Tracepoint
 
 if TYPE_CHECKING:
     from fakedev.hw.nvdla.datapath import Datapath
+
+RUN = Tracepoint("hardware", "nvdla_run")
 
 _SOURCES = {OpType.CONV: "cacc", OpType.SDP: "sdp", OpType.PDP: "pdp", OpType.CDP: "cdp", OpType.RUBIK: "rubik"}
 
@@ -83,6 +86,12 @@ class Nvdla:
 
     async def _run(self, chain: Chain) -> None:
         operations = {op_type: self._labels.get((op_type, group)) for op_type, group in chain.processors.items()}
+        if RUN.enabled:
+            running = [
+                {"op": operations[op_type], "processor": op_type, "group": group}
+                for op_type, group in chain.processors.items()
+            ]
+            RUN.emit(operations=running, units=list(chain.units) or ["BDMA"])
         try:
             if self._datapath and is_tiny(chain) and not self._exact_fp16:
                 await trio.lowlevel.checkpoint()

@@ -12,6 +12,9 @@ from kdrv.abi.nvdla.constants import (
     NUM_MAX_BDMA_OPS,
 )
 from kdrv.abi.registers import Register
+from kdrv.ports.hooks import Tracepoint
+
+IRQ = Tracepoint("irq", "irq")
 
 _RESULT = re.compile(r"D_(STATUS|(NAN|INF)_(IN|OUT)PUT|OUT_SATURATION|PERF_(?!ENABLE))")
 _IDLE, _RUNNING, _PENDING = range(3)
@@ -228,6 +231,9 @@ class GlbUnit(Unit):
     def signal(self, bits: int) -> None:
         """Every interrupt is raised here."""
         self._status |= bits
+        if bits and IRQ.enabled:
+            sources = [name for name, bit in self.registers["S_INTR_STATUS"].unpack(bits).items() if bit]
+            IRQ.emit(bits=bits, sources=sources, masked=not bits & ~self._mask)
         if bits & ~self._mask:
             self._assert_line()
 

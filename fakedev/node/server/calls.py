@@ -17,7 +17,9 @@ from fakedev.node.server.fuse import Request
 from fakedev.node.server.names import Names
 from fakedev.node.server.pages import HostPageCache
 from fakedev.node.server.signals import Signals
+from fakedev.node.server.user_addresses import UserAddresses
 from fakedev.node.server.view import View
+from fakedev.observe.mappings import USER_MAP
 from kdrv.core import syscalls
 from kdrv.core.errors import KernelError
 from kdrv.core.file import File
@@ -37,6 +39,7 @@ class Calls:
         self._cache = cache
         self._view = view
         self.signals = Signals(context)
+        self._user_addresses = UserAddresses(context, files)
         self._trapped: dict[int, TrappedTask] = {}
         self._exclusive: set[int] = set()
 
@@ -108,6 +111,8 @@ class Calls:
             await self._cache.drop_stale()
 
     async def _ioctl(self, task: ClientTask, file: File, number: int, address: int) -> None:
+        if USER_MAP.enabled:
+            await self._user_addresses.look(task.pid)
         try:
             result = await self._run(task, syscalls.sys_ioctl(task, file, number, address))
         except KernelError as error:

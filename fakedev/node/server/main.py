@@ -15,6 +15,7 @@ from fakedev.node.process import Channel
 from fakedev.node.seccomp import Traps
 from fakedev.node.server.context import Context
 from fakedev.node.server.tap import Tap
+from fakedev.observe.listeners import close_listeners
 from kdrv.core.kernel import Kernel
 
 _SWITCH_INTERVAL = 0.0005
@@ -44,6 +45,7 @@ def serve(
 
     async def leave_when_unmounted(tap: Tap) -> None:
         await tap.unmounted.wait()
+        close_listeners(kernel.hooks)
         leave()
 
     async def main() -> None:
@@ -61,7 +63,9 @@ def serve(
             status = parent.receive().get("status", 0)
             with trio.move_on_after(_WIND_DOWN):
                 await tap.wind_down()
-            parent.send(status=final_report(machine, kernel, status))
+            status = final_report(machine, kernel, status)
+            close_listeners(kernel.hooks)
+            parent.send(status=status)
             leave()
 
     trio.run(main)

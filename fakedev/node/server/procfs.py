@@ -4,9 +4,18 @@ import os
 import resource
 import signal
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Area(NamedTuple):
+    """A line of /proc/PID/maps."""
+
+    start: int
+    size: int
+    inode: int
+    offset: int
 
 
 class Pending(Enum):
@@ -51,7 +60,6 @@ def has_free_fd(tid: int) -> bool:
 
 def mappings(device: int) -> set[tuple[int, int]]:
     """The inode and offset of every mapping of a file on this device, in all processes that we may look at."""
-    marker = b" %02x:%02x " % (os.major(device), os.minor(device))
     found: set[tuple[int, int]] = set()
     seen: set[str] = set()
     # A process may fork and then unmap while we look at others, so look again for newcomers.
@@ -59,21 +67,29 @@ def mappings(device: int) -> set[tuple[int, int]]:
         newcomers = {name for name in os.listdir("/proc") if name.isdigit()} - seen
         seen |= newcomers
         for pid in newcomers:
-            with suppress(OSError):
-                found.update(_parse(_read_maps(pid), marker))
+            found.update((each.inode, each.offset) for each in mappings_of(int(pid), device))
     return found
 
 
-def _read_maps(pid: str) -> bytes:
+def mappings_of(pid: int, device: int) -> list[Area]:
+    """One process's mappings of the files on this device. Empty if we may not look."""
+    try:
+        return list(_parse(_read_maps(pid), b" %02x:%02x " % (os.major(device), os.minor(device))))
+    except OSError:
+        return []
+
+
+def _read_maps(pid: int) -> bytes:
     maps = Path(f"/proc/{pid}/maps").read_bytes()
     if not maps and len(threads := os.listdir(f"/proc/{pid}/task")) > 1:  # the first thread has left
         return Path(f"/proc/{pid}/task/{threads[-1]}/maps").read_bytes()
     return maps
 
 
-def _parse(maps: bytes, marker: bytes) -> Iterator[tuple[int, int]]:
+def _parse(maps: bytes, marker: bytes) -> Iterator[Area]:
     if marker in maps:
         for line in maps.split(b"\n"):
             if marker in line:
-                _, _, offset, _, inode = line.split()[:5]
-                yield int(inode), int(offset, 16)
+                addresses, _, offset, _, inode = line.split()[:5]
+                start, end = (int(address, 16) for address in addresses.split(b"-"))
+                yield Area(start, end - start, int(inode), int(offset, 16))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from errno import EIO, ETIMEDOUT
+from errno import EINTR, EIO, ETIMEDOUT
 from functools import partial
 
 import trio
@@ -17,6 +17,7 @@ from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.network_cache import NetworkCache
 from kdrv.drivers.nvdla.scheduler import DlaEngine, NvdlaHardware
 from kdrv.drivers.nvdla.task import dla_data_write, dla_get_dma_address
+from kdrv.drivers.nvdla.trace import trace_task_end, trace_task_start
 from kdrv.drivers.nvdla.validate import dla_validate_task
 from kdrv.ports.hardware import HardwareError
 from kdrv.ports.hooks import traced
@@ -55,6 +56,7 @@ class NvdlaDevice:
     async def nvdla_task_submit(self, job: Job) -> None:
         """Run one task to its end. The caller holds `queue`. After any failure the device is as good as new."""
         engine = self.engine
+        trace_task_start(self.bus.name, self.config, job)
         try:
             self._event_notifier.reinit()
             engine.dla_execute_task(job)
@@ -62,12 +64,14 @@ class NvdlaDevice:
                 await self._wait_for_interrupt()
             if engine.stat_records:
                 await self._write_statistics(job)
-        except BaseException:
+        except BaseException as error:
+            trace_task_end(error.errno if isinstance(error, KernelError) else EINTR)
             self.hardware.reset()
             engine.stats["resets"] += 1
             raise
         finally:
             engine.dla_clear_task()
+        trace_task_end(0)
         engine.stats["tasks"] += 1
 
     async def _wait_for_interrupt(self) -> None:

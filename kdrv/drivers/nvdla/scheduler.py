@@ -25,6 +25,7 @@ from kdrv.ports.hardware import Hardware
 from kdrv.ports.hooks import Tracepoint, traced
 
 OP_EVENT = Tracepoint("scheduler", "dla_event")
+GROUP_TAKEN = Tracepoint("scheduler", "dla_get_free_group")
 
 _EVENT_ORDER = (Event.CDMA_WT_DONE, Event.CDMA_DT_DONE, Event.OP_COMPLETED)
 
@@ -107,7 +108,9 @@ class DlaEngine:
         for group in processor.groups:
             self._start(processor, group)
         while queue and len(processor.groups) < DLA_NUM_GROUPS:
-            self._start(processor, processor.get_free_group(queue.popleft()))
+            group = processor.get_free_group(operation := queue.popleft())
+            GROUP_TAKEN.emit(op=operation.index, roi=operation.roi, processor=operation.type, group=group.id)
+            self._start(processor, group)
 
     def _start(self, processor: Processor, group: Group) -> None:
         oldest = processor.groups[0]

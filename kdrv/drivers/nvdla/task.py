@@ -21,6 +21,7 @@ from kdrv.ports.hardware import BusAddress
 from kdrv.ports.hooks import Tracepoint, traced
 
 TRANSLATED = Tracepoint("address", "dla_get_dma_address")
+KERNEL_ACCESS = Tracepoint("address", "dla_data_access")
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,15 @@ async def _kernel_view(
         try:
             mapping = dma.dma_buf_vmap(dmabuf)
             try:
+                KERNEL_ACCESS.emit(
+                    index=index,
+                    fd=task[index].fd,
+                    dmabuf=repr(dmabuf),
+                    buffer=dmabuf.pages.name,
+                    kernel=mapping.vaddr + offset,
+                    size=size,
+                    write=write,
+                )
                 yield mapping.memory[offset : offset + size]
             finally:
                 dma.dma_buf_vunmap(dmabuf, mapping)

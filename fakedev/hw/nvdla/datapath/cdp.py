@@ -28,6 +28,7 @@ def run(layer: Layer) -> None:
         data[block] = (_normalize_floats if floating else _normalize)(cdp, lut, data[block], channels)
     if floating:
         cdp.results["nan_output_num"], _ = floats.count_special(data)
+    layer.show_output(data, channels)
     layer.dma.write_cube(Cube.named(cdp, "dst"), data, layer.atom(precision))
 
 

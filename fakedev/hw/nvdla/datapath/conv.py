@@ -44,7 +44,9 @@ class Convolution:
             sums = _convolve(layer, _windows(csc, data, kernels, size), kernels)
         if spare := layer.lanes(layout.kernels, layout.precision) - layout.kernels:
             sums = np.concatenate([sums, np.zeros((*size, spare), sums.dtype)], axis=3)
-        return sums if layout.precision is Precision.FP16 else _truncate(layer.units["CACC"], sums)
+        output = sums if layout.precision is Precision.FP16 else _truncate(layer.units["CACC"], sums)
+        layer.show_output(output, layout.kernels)
+        return output
 
 
 def _layout(layer: Layer) -> Layout:

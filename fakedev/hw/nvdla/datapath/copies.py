@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fakedev.hw.nvdla.datapath.layer import Array, Layer
+from fakedev.hw.nvdla.datapath.layer import OUTPUT, Array, Layer
 from fakedev.hw.nvdla.datapath.memory import DTYPES, Cube, Region, check_size
 from fakedev.hw.nvdla.fields import Fields
 from fakedev.hw.nvdla.units import Side, Transfer
@@ -18,6 +18,7 @@ def run_bdma(layer: Layer, transfers: Iterable[Transfer]) -> None:
     for transfer in transfers:
         layer.poll()
         lines = layer.dma.gather(_lines("source", transfer.source, transfer), _BDMA_ELEMENT)
+        layer.show_output(lines.view(np.uint8)[None], transfer.shape[2])
         layer.dma.write(_lines("destination", transfer.destination, transfer), lines)
 
 
@@ -56,6 +57,9 @@ def _contract(layer: Layer, rubik: Fields, precision: Precision) -> None:
     target = _cube(rubik, "daout")
     shape = (*data.shape[:2], down, across, lanes // layer.atom(precision))
     strides = (rubik.in_bytes("contract_stride_1"), across * size, target.line_stride, size, target.surface_stride)
+    if OUTPUT.enabled:
+        spread = data.reshape(*shape[:4], lanes).swapaxes(1, 2).reshape(1, shape[0] * down, shape[1] * across, lanes)
+        layer.show_output(spread, rubik.count("dataout_channel"))
     layer.dma.write(Region("output", target.address, size, shape, strides), data)
 
 
@@ -68,6 +72,7 @@ def _split(layer: Layer, rubik: Fields, precision: Precision) -> None:
     check_size("output", shape)
     planes = np.zeros(shape, data.dtype)
     planes[..., :width] = data[..., :channels].transpose(2, 0, 1)
+    layer.show_output(data[None], channels)
     layer.dma.write(_planes(rubik, "daout", "output", channels, planes[0, 0].nbytes), planes)
 
 
@@ -79,4 +84,5 @@ def _merge(layer: Layer, rubik: Fields, precision: Precision) -> None:
     check_size("output", shape)
     data = np.zeros(shape, planes.dtype)
     data[0, ..., :channels] = planes.transpose(1, 2, 0)
+    layer.show_output(data, channels)
     layer.dma.write_cube(_cube(rubik, "daout"), data, layer.atom(precision))

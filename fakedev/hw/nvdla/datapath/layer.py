@@ -9,8 +9,11 @@ from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType, Precision
 from kdrv.ports.hardware import HardwareError
+from kdrv.ports.hooks import Tracepoint
 
 __all__ = ["Array", "Block", "Layer", "require", "require_equal"]
+
+OUTPUT = Tracepoint("layer", "output")
 
 Block = tuple[int, slice, slice]
 """Part of a cube: one image of the batch, some rows, some columns."""
@@ -42,6 +45,12 @@ class Layer:
 
     def lanes(self, channels: int, precision: Precision) -> int:
         return channels + -channels % self.atom(precision)
+
+    def show_output(self, values: Array, channels: int) -> None:
+        """For those who watch layers. `values` is (batch, height, width, lanes), and fp16 is given as its bits."""
+        if OUTPUT.enabled:
+            cube = (values.view("<f2") if values.dtype == "<u2" else values)[..., :channels]
+            OUTPUT.emit(op=self.operation, processor=self.op_type, values=cube)
 
     def blocks(self, shape: tuple[int, ...], budget: int) -> Iterator[Block]:
         """Cut (batch, height, width, ...) into even blocks of about `budget` elements, polling before each."""

@@ -11,6 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.constants import OpType, Precision
 from kdrv.ports.hardware import DmaBus, HardwareError
+from kdrv.ports.hooks import Tracepoint
+
+DMA_READ = Tracepoint("dma", "dma_read")
+DMA_WRITE = Tracepoint("dma", "dma_write")
 
 Array = NDArray[Any]
 
@@ -94,6 +98,9 @@ class Dma:
         self.write(cube.region("output", values.shape, atom, values.itemsize), values)
 
     def _map(self, region: Region, *, write: bool) -> Array:
+        if (point := DMA_WRITE if write else DMA_READ).enabled:
+            sizes = {"size": region.run * math.prod(region.shape), "span": region.span}
+            point.emit(op=self.operation, processor=self.op_type, what=region.what, bus=region.address, **sizes)
         try:
             view = self.bus.dma_view(region.address, region.span, write=write)
         except HardwareError as fault:

@@ -92,6 +92,7 @@ def run(layer: Layer, stream: Array | None) -> None:
         output[0, ..., first : first + step] = pooled
     if precision is Precision.FP16:
         pdp.results["nan_output_num"], _ = floats.count_special(output)
+    layer.show_output(output, pdp.count("cube_in_channel"))
     layer.dma.write_cube(Cube.named(pdp, "dst"), output, layer.atom(precision))
 
 

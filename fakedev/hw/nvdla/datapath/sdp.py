@@ -65,6 +65,8 @@ def run(layer: Layer, stream: Array | None) -> Array | None:
         output[block] = stages.process(data[block], block)
     if target is Precision.FP16:
         _count_float_output(sdp, output)
+    if not compares(sdp):
+        layer.show_output(output, sdp.count("channel"))
     if sdp["output_dst"]:
         require(not compares(sdp), "SDP's equality mode gives PDP nothing")
         return output

@@ -1,0 +1,1 @@
+"""Watching a board: traces, their narration, layer outputs, faults and findings."""

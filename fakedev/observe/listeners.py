@@ -1,0 +1,85 @@
+"""A board has one tracer. This one passes each event on to the listeners that want it."""
+
+from collections.abc import Container, Mapping
+from types import TracebackType
+from typing import Any
+
+from fakedev.observe.events import Selection, only
+from kdrv.ports.hooks import FUNCTION_CATEGORY, Hooks, Tracepoint
+
+ENTER = Tracepoint(FUNCTION_CATEGORY, "enter")
+LEAVE = Tracepoint(FUNCTION_CATEGORY, "leave")
+
+
+class Listener:
+    """Hears tracepoints as they fire, with their raw fields; at times from a worker thread."""
+
+    categories: Selection
+
+    def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """The board has stopped."""
+
+
+class _Span:
+    def __init__(self, tracer: "Listeners", function: str) -> None:
+        self._tracer = tracer
+        self._function = function
+
+    def __enter__(self) -> None:
+        self._tracer.event(ENTER, {"function": self._function})
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        fields: dict[str, Any] = {"function": self._function}
+        if isinstance(error, OSError) and error.errno:
+            fields["errno"] = error.errno
+        elif error:
+            fields["exception"] = type(error).__name__
+        self._tracer.event(LEAVE, fields)
+
+
+class Listeners:
+    def __init__(self, members: tuple[Listener, ...]) -> None:
+        self.members = members
+
+    @property
+    def categories(self) -> Container[str]:
+        wanted = only()
+        for listener in self.members:
+            wanted |= listener.categories
+        return wanted if wanted.but else wanted.names  # a plain set is quicker for the points that are off
+
+    def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
+        for listener in self.members:
+            if point.category in listener.categories:
+                listener.event(point, fields)
+
+    def span(self, function: str) -> _Span:
+        return _Span(self, function)
+
+
+def listen(hooks: Hooks, listener: Listener) -> None:
+    """Add a listener, before the board starts or while it runs."""
+    _install(hooks, (*_members(hooks), listener))
+
+
+def stop_listening(hooks: Hooks, listener: Listener) -> None:
+    _install(hooks, tuple(member for member in _members(hooks) if member is not listener))
+    listener.close()
+
+
+def close_listeners(hooks: Hooks) -> None:
+    """The end of a run: finish the trace file, and clear the terminal's progress line."""
+    for listener in _members(hooks):
+        stop_listening(hooks, listener)
+
+
+def _members(hooks: Hooks) -> tuple[Listener, ...]:
+    return hooks.tracer.members if isinstance(hooks.tracer, Listeners) else ()
+
+
+def _install(hooks: Hooks, members: tuple[Listener, ...]) -> None:
+    hooks.tracer = listeners = Listeners(members)
+    hooks.categories = listeners.categories

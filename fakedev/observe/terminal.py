@@ -1,0 +1,15 @@
+"""Writing to standard error from inside a driver, where a closed stream must not become a failure."""
+
+import contextlib
+import sys
+
+
+def write(text: str) -> None:
+    if sys.stderr:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
+
+
+def say(message: str) -> None:
+    write(f"fakedev: {message}\n")

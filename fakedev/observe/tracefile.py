@@ -1,0 +1,134 @@
+"""The trace file: JSON Lines. docs/tracing.md has the format, which every later release must still read."""
+
+import codecs
+import gzip
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, Self
+
+from fakedev.errors import FakedevError
+from fakedev.observe.events import Event
+from fakedev.observe.terminal import say
+
+FORMAT = "fakedev-trace"
+VERSION = 1
+
+_MAX_LINE = 1 << 24
+_CHATTY = frozenset({"function", "refcount", "address", "register"})
+"""These wait in a buffer, until an event of another kind takes them to the file."""
+_KEYS = ("t", "cat", "name", "call", "depth", "fields")
+_TYPES = (int, str, str, int, int, dict)
+
+
+class TraceWriter:
+    def __init__(self, path: str, **about: object) -> None:
+        self._path = path
+        self._encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+        try:
+            self._file: IO[str] | None = open(path, "w", encoding="ascii")  # noqa: SIM115 - it lives as long as the board
+        except OSError as error:
+            raise FakedevError(f"cannot write the trace to {path}: {error.strerror}") from None
+        self._put({"format": FORMAT, "version": VERSION, "clock": "host microseconds", **about}, flush=True)
+
+    def write(self, event: Event) -> None:
+        self._put(dict(zip(_KEYS, event, strict=True)), flush=event.category not in _CHATTY)
+
+    def close(self) -> None:
+        self._put({"end": True}, flush=True)
+        self._let_go()
+
+    def _put(self, line: dict[str, object], *, flush: bool) -> None:
+        if self._file:
+            try:
+                self._file.write(self._encode(line) + "\n")
+                if flush:
+                    self._file.flush()
+            except OSError as error:  # a full disk must not stop the driver
+                say(f"warning: the trace in {self._path} ends here: {error.strerror}")
+                self._let_go()
+
+    def _let_go(self) -> None:
+        file, self._file = self._file, None
+        try:
+            if file:
+                file.close()
+        except OSError:
+            pass  # it is the failure that `_put` has reported
+
+
+class TraceReader:
+    """A trace's events, read one line at a time. Afterwards `notes` says what was wrong with the file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        self.notes: list[str] = []
+        try:
+            self._raw = open(self.path, "rb")  # noqa: SIM115 - closed by __exit__
+        except OSError as error:
+            raise FakedevError(f"{self.path}: {error.strerror}") from None
+        try:
+            self._lines = self._read_lines()
+            self.header = self._check_header(next(self._lines, b""))
+        except BaseException:
+            self._raw.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._raw.close()
+
+    def __iter__(self) -> Iterator[Event]:
+        ended, cut_at, damaged, first_damaged = False, 0, 0, 0
+        for number, line in enumerate(self._lines, 2):
+            record = _parse(line)
+            values = tuple(map(record.get, _KEYS))
+            if tuple(map(type, values)) == _TYPES:
+                yield Event._make(values)
+            elif record.get("end"):
+                ended = True
+            elif not line.endswith(b"\n") and len(line) < _MAX_LINE:
+                cut_at = number
+            elif line.strip():
+                damaged, first_damaged = damaged + 1, first_damaged or number
+        if damaged:
+            self.notes.append(f"{damaged} damaged line(s) were skipped; the first is line {first_damaged}")
+        if cut_at:
+            self.notes.append(f"the trace is cut off in the middle of line {cut_at}; this is what came before")
+        elif not ended:
+            self.notes.append("the trace stops early: its run was killed or is still going, or the file was cut off")
+
+    def _read_lines(self) -> Iterator[bytes]:
+        try:
+            file = gzip.GzipFile(fileobj=self._raw) if self._raw.peek(2).startswith(b"\x1f\x8b") else self._raw
+            while line := file.readline(_MAX_LINE):
+                yield line
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            return  # it will be noted as stopping early
+        except OSError as error:
+            raise FakedevError(f"{self.path}: {error.strerror}") from None
+
+    def _check_header(self, line: bytes) -> dict[str, Any]:
+        header = _parse(line.removeprefix(codecs.BOM_UTF8))
+        version = header.get("version")
+        if header.get("format") != FORMAT or type(version) is not int or version < 1:
+            why = "it does not start with a trace's header" if line else "it is empty"
+            raise FakedevError(f"{self.path} is not a fakedev trace: {why}. Record one with --trace FILE")
+        if version > VERSION:
+            raise FakedevError(
+                f"{self.path} is a trace of version {version}, and this fakedev reads up to version {VERSION}:"
+                " a newer fakedev can explain it"
+            )
+        return header
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    """Empty for anything but a JSON object."""
+    try:
+        record = json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}
