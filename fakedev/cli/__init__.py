@@ -8,7 +8,7 @@ import click
 
 from fakedev.errors import FakedevError
 
-_COMMANDS = ("run", "mount", "demo", "doctor", "infer", "inspect", "play")
+_COMMANDS = ("run", "mount", "demo", "doctor", "infer", "inspect", "play", "sa")
 
 
 class _LazyGroup(click.Group):

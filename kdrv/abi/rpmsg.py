@@ -1,0 +1,25 @@
+"""ioctls on /dev/rpmsg_ctrlN and /dev/rpmsgN (include/uapi/linux/rpmsg.h)."""
+
+import ctypes
+from typing import Annotated
+
+from kdrv.abi.ioctl import IOW
+from kdrv.abi.layout import Struct, c_layout, u32
+from kdrv.abi.opaque import IO
+
+RPMSG_MAGIC = "\xb5"
+RPMSG_ADDR_ANY = 0xFFFFFFFF
+RPMSG_NAME_SIZE = 32
+RPMSG_MTU = 496
+"""The longest message: a virtio buffer of 512 bytes, less its header."""
+
+
+@c_layout
+class rpmsg_endpoint_info(Struct):
+    name: Annotated[bytes, ctypes.c_char * RPMSG_NAME_SIZE]
+    src: u32
+    dst: u32
+
+
+RPMSG_CREATE_EPT_IOCTL = IOW("RPMSG_CREATE_EPT_IOCTL", RPMSG_MAGIC, 1, rpmsg_endpoint_info)
+RPMSG_DESTROY_EPT_IOCTL = IO("RPMSG_DESTROY_EPT_IOCTL", RPMSG_MAGIC, 2)

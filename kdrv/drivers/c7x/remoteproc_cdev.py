@@ -1,0 +1,82 @@
+"""/dev/remoteprocN, with TI's request that lends the processor a dma-buf (remoteproc_cdev.c).
+
+An open file holds a reference to each buffer attached through it. There is no request to detach: closing does that.
+"""
+
+from contextlib import ExitStack
+from errno import EINVAL
+
+from kdrv.abi import remoteproc as abi
+from kdrv.core.errors import KernelError
+from kdrv.core.ioctl import Ioctl
+from kdrv.core.mm import Pages
+from kdrv.dma import dma_buf as dma
+from kdrv.drivers.c7x.cdev import StrictFile
+from kdrv.drivers.c7x.remoteproc import Rproc
+from kdrv.ports.hardware import BusAddress
+from kdrv.ports.hooks import pr_err, traced
+
+
+def rproc_command(rproc: Rproc, text: str) -> None:
+    """What is written to the node, or to `state` in sysfs."""
+    commands = {"start": rproc.rproc_boot, "stop": rproc.rproc_shutdown}
+    if (word := text.removesuffix("\n")) not in commands:
+        pr_err(f"remoteproc: {word[:32]!r} is neither start nor stop")
+        raise KernelError(EINVAL)
+    commands[word]()
+
+
+@traced
+async def rproc_attach_dmabuf(file: "RprocFile", data: abi.rproc_dma_buf_attach_data) -> None:
+    dmabuf, rproc = await dma.dma_buf_get(data.fd - (data.fd >> 31 << 32)), file.rproc
+    with ExitStack() as undo:
+        undo.callback(dma.dma_buf_put, dmabuf)
+        if dmabuf not in file.addresses:
+            attachment = dma.dma_buf_attach(dmabuf, rproc.bus)
+            undo.callback(dma.dma_buf_detach, attachment)
+            file.addresses[dmabuf] = dma.dma_buf_map_attachment(attachment)
+            undo.callback(dma.dma_buf_unmap_attachment, attachment)
+            rproc.attached[dmabuf.pages] += 1
+            undo.callback(rproc_detach_dmabuf, rproc, dmabuf.pages)
+            file.on_release.push(undo.pop_all())
+    data.da = file.addresses[dmabuf]
+
+
+@traced
+def rproc_detach_dmabuf(rproc: Rproc, pages: Pages) -> None:
+    rproc.attached[pages] -= 1
+    if not rproc.attached[pages]:
+        del rproc.attached[pages]
+
+
+def _set_shutdown_on_release(file: "RprocFile", switch: abi.rproc_switch) -> None:
+    file.shutdown_on_release = bool(switch.on)
+
+
+def _get_shutdown_on_release(file: "RprocFile", switch: abi.rproc_switch) -> None:
+    switch.on = file.shutdown_on_release
+
+
+class RprocFile(StrictFile):
+    kind = "remoteproc"
+    ioctls = (
+        Ioctl(abi.RPROC_IOC_DMA_BUF_ATTACH, rproc_attach_dmabuf),
+        Ioctl(abi.RPROC_SET_SHUTDOWN_ON_RELEASE, _set_shutdown_on_release),
+        Ioctl(abi.RPROC_GET_SHUTDOWN_ON_RELEASE, _get_shutdown_on_release),
+    )
+
+    def __init__(self, rproc: Rproc, flags: int) -> None:
+        super().__init__(rproc.kernel, flags)
+        self.rproc = rproc
+        self.shutdown_on_release = False
+        self.addresses: dict[dma.DmaBuf, BusAddress] = {}
+        self.on_release = ExitStack()
+
+    async def write(self, data: bytes) -> int:
+        rproc_command(self.rproc, data.decode(errors="replace"))
+        return len(data)
+
+    def release(self) -> None:
+        with self.on_release:
+            if self.shutdown_on_release and self.rproc.state == "running":
+                self.rproc.rproc_shutdown()

@@ -1,0 +1,102 @@
+"""The message bus to one running processor (drivers/rpmsg/virtio_rpmsg_bus.c). It lasts from boot to stop."""
+
+import itertools
+from collections import deque
+from collections.abc import Awaitable, Callable
+from errno import EINVAL, EMSGSIZE, ENOMEM
+from typing import NamedTuple
+
+import trio
+
+from kdrv.abi.rpmsg import RPMSG_ADDR_ANY, RPMSG_MTU
+from kdrv.core.errors import KernelError, fail_point, maybe_fail
+from kdrv.core.kernel import Kernel
+from kdrv.core.wait import WaitQueue
+from kdrv.ports.hooks import FaultPoint, Tracepoint, pr_err, pr_warn, traced
+
+RPMSG_SEND = fail_point("rpmsg_send", "a message cannot be sent to a remote processor", ENOMEM)
+RPMSG_LOST = FaultPoint("rpmsg_lost", "a remote processor's reply never arrives")
+SENT = Tracepoint("dsp", "rpmsg_send")
+RECEIVED = Tracepoint("dsp", "rpmsg_recv")
+
+RPMSG_RESERVED_ADDRESSES = 1024
+_TX_BUFFERS = 256
+
+
+class Message(NamedTuple):
+    src: int
+    dst: int
+    data: bytes
+
+
+class VirtprocInfo:
+    """`deliver` hands one message to the processor, and gives its reply."""
+
+    def __init__(self, kernel: Kernel, deliver: Callable[[Message], Awaitable[bytes | None]]) -> None:
+        self.kernel = kernel
+        self.changed = WaitQueue()
+        """Woken when a buffer comes free, a message arrives or an endpoint goes."""
+        self._deliver = deliver
+        self._endpoints: dict[int, Callable[[bytes], None]] = {}
+        self._svq: deque[Message] = deque()
+        """Sent and not yet answered. The processor is working on the first."""
+        self._work = trio.CancelScope()
+
+    @property
+    def can_send(self) -> bool:
+        return len(self._svq) < _TX_BUFFERS
+
+    @traced
+    def rpmsg_create_ept(self, address: int, callback: Callable[[bytes], None]) -> int:
+        """Listen at an address, or at the lowest free one."""
+        if address == RPMSG_ADDR_ANY:
+            address = next(free for free in itertools.count(RPMSG_RESERVED_ADDRESSES) if free not in self._endpoints)
+        elif address in self._endpoints:
+            pr_err(f"rpmsg: src {address} is taken by another endpoint")
+            raise KernelError(EINVAL)
+        self._endpoints[address] = callback
+        return address
+
+    @traced
+    def rpmsg_destroy_ept(self, address: int) -> None:
+        del self._endpoints[address]
+        self.changed.wake_up()
+
+    @traced
+    def rpmsg_send(self, message: Message) -> None:
+        """The caller has waited for `can_send`."""
+        if message.dst == RPMSG_ADDR_ANY:
+            pr_err("rpmsg: the endpoint's dst is RPMSG_ADDR_ANY, so there is nowhere to send to")
+            raise KernelError(EINVAL)
+        if len(message.data) > RPMSG_MTU:
+            pr_err(f"rpmsg: a message of {len(message.data)} bytes is too big: the most is {RPMSG_MTU}")
+            raise KernelError(EMSGSIZE)
+        maybe_fail(RPMSG_SEND, size=len(message.data))
+        SENT.emit(src=message.src, dst=message.dst, size=len(message.data))
+        self._svq.append(message)
+        if len(self._svq) == 1:
+            self._work = trio.CancelScope()
+            self.kernel.schedule_work(self._virtqueue_kick)
+
+    def rpmsg_remove(self) -> None:
+        """The processor stops, wherever it is. Messages that it has not answered are lost."""
+        self._work.cancel()
+
+    async def _virtqueue_kick(self) -> None:
+        with self._work:
+            while self._svq:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                reply = await self._deliver(self._svq[0])
+                await trio.lowlevel.checkpoint_if_cancelled()
+                src, dst, _ = self._svq.popleft()
+                if reply is not None and RPMSG_LOST.fires(size=len(reply)) is None:
+                    self.rpmsg_recv_single(Message(dst, src, reply))
+                self.changed.wake_up()
+
+    @traced
+    def rpmsg_recv_single(self, message: Message) -> None:
+        RECEIVED.emit(src=message.src, dst=message.dst, size=len(message.data))
+        if callback := self._endpoints.get(message.dst):
+            callback(message.data)
+        else:
+            pr_warn(f"rpmsg: a message for endpoint {message.dst} has no recipient")
