@@ -63,6 +63,8 @@ class Broker:
 
     def _answer(self, call: Trapped) -> int | None:
         """The call's result, or None to leave it to the host."""
+        if call.name in ("mremap", "remap_file_pages"):
+            return self._remap(call)
         try:
             fd = metadata.open_subject(call)
         except OSError:
@@ -84,6 +86,8 @@ class Broker:
                 return self._ioctl(call, fd)
             case "mmap":
                 return self._mmap(call, fd)
+            case "sendfile" | "splice":
+                return -errno.EINVAL
             case "lseek":
                 return self._send(fd, Op.LSEEK, call, call.args[1], call.args[2]).result
             case "open" | "openat":
@@ -105,6 +109,14 @@ class Broker:
         with suppress(OSError):
             linux.write_back(fd)
         return None
+
+    def _remap(self, call: Trapped) -> int | None:
+        """As in Linux, a mapping of a device's memory can neither grow nor be rearranged."""
+        if call.name == "mremap" and call.args[2] <= call.args[1]:
+            return None
+        if metadata.mapped_device(call.tid, call.args[0]) != self._mount.device:
+            return None
+        return -(errno.EFAULT if call.name == "mremap" else errno.EINVAL)
 
     def _ioctl(self, call: Trapped, fd: int) -> int:
         request, address = call.args[1] & 0xFFFFFFFF, call.args[2]

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from fakedev.node import linux
 from fakedev.node.private import Kind, device_number, kind_of, signed
@@ -27,6 +27,8 @@ def open_subject(call: Trapped) -> int:
     match call.name:
         case "mmap":
             return linux.copy_fd(tid, signed(args[4], 32))
+        case "sendfile":
+            return linux.copy_fd(tid, signed(args[1], 32))
         case "stat" | "open":
             return _open_path(tid, linux.AT_FDCWD, args[0], 0)
         case "lstat":
@@ -37,6 +39,17 @@ def open_subject(call: Trapped) -> int:
             return _open_path(tid, signed(args[0], 32), args[1], args[2 if call.name == "statx" else 3])
         case _:
             return linux.copy_fd(tid, signed(args[0], 32))
+
+
+def mapped_device(tid: int, address: int) -> int | None:
+    """The device of the file that a thread has mapped at an address."""
+    with suppress(OSError), open(f"/proc/{tid}/maps", "rb") as maps:
+        for line in maps:
+            addresses, _, _, device, _ = line.split(maxsplit=4)
+            start, end = (int(word, 16) for word in addresses.split(b"-"))
+            if address < end:
+                return os.makedev(*(int(word, 16) for word in device.split(b":"))) if address >= start else None
+    return None
 
 
 def _open_path(tid: int, directory: int, address: int, at_flags: int) -> int:

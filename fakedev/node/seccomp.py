@@ -27,10 +27,11 @@ def architecture() -> Architecture:
     if machine == "x86_64":
         numbers = {"open": 2, "stat": 4, "fstat": 5, "lstat": 6, "lseek": 8, "mmap": 9, "ioctl": 16, "fstatfs": 138}
         numbers |= {"openat": 257, "newfstatat": 262, "seccomp": 317, "statx": 332}
+        numbers |= {"mremap": 25, "sendfile": 40, "remap_file_pages": 216, "splice": 275}
         return Architecture(0xC000003E, numbers, struct.Struct("=24sI12sQ0sq88s"))
     if audit := {"aarch64": 0xC00000B7, "riscv64": 0xC00000F3}.get(machine):
         numbers = {"ioctl": 29, "fstatfs": 44, "openat": 56, "lseek": 62, "newfstatat": 79, "fstat": 80, "mmap": 222}
-        numbers |= {"seccomp": 277, "statx": 291}
+        numbers |= {"seccomp": 277, "statx": 291, "mremap": 216, "sendfile": 71, "remap_file_pages": 234, "splice": 76}
         return Architecture(audit, numbers, struct.Struct("=16sI12sQ8sq72s"))
     raise FakedevError(f"the node needs x86_64, aarch64 or riscv64, and this machine is {machine}")
 
@@ -62,6 +63,8 @@ _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _INSTRUCTION = struct.Struct("=HBBI")
 _SET_MODE_FILTER = 1
 _FLAG_SPEC_ALLOW, _FLAG_NEW_LISTENER, _FLAG_WAIT_KILLABLE_RECV = 4, 8, 32
+_APERTURE_GAP = 16 << 20
+"""The least distance between two of a node's buffers."""
 _METADATA_CALLS = ("stat", "lstat", "fstat", "newfstatat", "statx", "fstatfs", "lseek")
 
 
@@ -81,6 +84,10 @@ def _rules(traps: Traps) -> Iterator[tuple[str, list[_Test]]]:
     for argument in (1, 5):  # a node's buffers start at 4 GiB, which takes an offset or a length of half that
         yield "mmap", [of_file, _Test(_low(argument) + 4, _ALL, 0, equal=False)]
         yield "mmap", [of_file, _Test(_low(argument), 1 << 31, 1 << 31)]
+    # The other ways to a neighbour's pages, which a node's open files all share in the host's cache.
+    yield from ((name, []) for name in ("sendfile", "splice", "remap_file_pages"))
+    yield "mremap", [_Test(_low(2) + 4, _ALL, 0, equal=False)]
+    yield "mremap", [_Test(_low(2), _ALL & -_APERTURE_GAP, 0, equal=False)]
     for name, argument in (("open", 1), ("openat", 2)):  # FUSE hides O_EXCL; without O_CREAT it is meant for a device
         yield name, [_Test(_low(argument), os.O_EXCL | os.O_CREAT | os.O_DIRECTORY, os.O_EXCL)]
     if traps.metadata:

@@ -13,7 +13,6 @@ DIFFERENCES = {
     "dispatch.unknown_with_bad_pointer": "EFAULT",
     "dmabuf.pread": "EINVAL",
     "dmabuf.pwrite": "EINVAL",
-    "dmabuf.fsync": "ok",
     "dmabuf.map_executable": "EPERM",
     "dmabuf.link_shows_name": "0",
     "udmabufs.sees_memfd_without_sync": "0",

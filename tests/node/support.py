@@ -24,6 +24,7 @@ from tests.support import ROOT, unavailable
 
 FAKEDEV = (sys.executable, "-m", "fakedev")
 TIMEOUT = 60
+_PLUGINS = Path(__file__).parent / "site"  # installs the device of rig.py
 
 _CALL = """
 import ast, runpy, sys
@@ -55,7 +56,7 @@ class Session(subprocess.Popen):
         require_node()
         self._mark = f"FAKEDEV_TEST_{uuid.uuid4().hex}"
         env = {**(os.environ if env is None else env), self._mark: "1"}
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), str(_PLUGINS), env.get("PYTHONPATH")]))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         super().__init__([str(word) for word in argv], env=env, **{**pipes, **keywords})
 

@@ -35,6 +35,7 @@ class Opcode(IntEnum):
     WRITE = 16
     STATFS = 17
     RELEASE = 18
+    FSYNC = 20
     INIT = 26
     OPENDIR = 27
     RELEASEDIR = 29
@@ -45,6 +46,7 @@ class Opcode(IntEnum):
     POLL = 40
     BATCH_FORGET = 42
     READDIRPLUS = 44
+    COPY_FILE_RANGE = 47
 
 
 BIG_WRITES = 1 << 5

@@ -1,6 +1,7 @@
 """The tap: reads /dev/fuse, answers all that concerns open files itself, and relays the rest to pyfuse3."""
 
 import errno
+import os
 import time
 import types
 from collections.abc import Callable, Coroutine, Generator
@@ -28,6 +29,8 @@ _CHANGING = (
 )
 _TURN = 0.001
 """How long the tap may answer requests back to back before other tasks get to run."""
+_EXPECT = 0.0001
+"""Requests come in bursts, and going to sleep between two costs more than answering one. So we wait awake this long."""
 
 
 class Tap:
@@ -48,6 +51,8 @@ class Tap:
             **dict.fromkeys((Opcode.FORGET, Opcode.BATCH_FORGET), lambda _: None),
             **dict.fromkeys((Opcode.GETATTR, Opcode.SETATTR, Opcode.ACCESS), self._attributes),
             Opcode.INIT: self._init,
+            Opcode.FSYNC: self._fsync,
+            Opcode.COPY_FILE_RANGE: self._no_copy,
             Opcode.LOOKUP: self._lookup,
             Opcode.OPEN: self._open,
             Opcode.RELEASE: self._release,
@@ -74,18 +79,25 @@ class Tap:
 
     async def _read_requests(self) -> None:
         """Answer requests in order. Most never wait; the first that does keeps this task, and a new one reads on."""
-        turn_ends = time.monotonic() + _TURN
+        turn_ends, expect_more = time.monotonic() + _TURN, False
         while True:
             try:
-                request = self._fuse.receive()
+                request = self._receive(_EXPECT if expect_more and self._calls.signals.idle else 0)
             except Unmounted:
                 self.unmounted.set()
                 return
             if request and await _did_wait(self._answer(request), self._start_reader):
                 return
+            expect_more = request is not None
             if request is None or time.monotonic() > turn_ends:
                 await trio.lowlevel.wait_readable(self._fuse.fd)
                 turn_ends = time.monotonic() + _TURN
+
+    def _receive(self, patience: float) -> Request | None:
+        deadline = time.monotonic() + patience
+        while (request := self._fuse.receive()) is None and time.monotonic() < deadline:
+            os.sched_yield()
+        return request
 
     async def _answer(self, request: Request) -> None:
         try:
@@ -163,6 +175,14 @@ class Tap:
             self._cache.write(window, offset, data)
         self._fuse.reply(request.unique, fuse.U32_OUT.pack(size))
         return None
+
+    def _fsync(self, request: Request) -> None:
+        if kind_of(request.inode) != Kind.TREE:
+            raise KernelError(errno.EINVAL)
+        self._fuse.reply(request.unique)
+
+    def _no_copy(self, request: Request) -> None:
+        raise KernelError(errno.EINVAL)  # if we declined, the host would copy from its cache instead
 
     def _interrupt(self, request: Request) -> None:
         self._calls.signals.interrupt(fuse.U64.unpack_from(request.body)[0])
