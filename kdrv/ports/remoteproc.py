@@ -20,5 +20,8 @@ class RemoteProcessor(Protocol):
         Cancelling this halts the processor: it reaches memory no more.
         """
 
+    def addresses(self, message: bytes) -> list[int]:
+        """The bus addresses of the buffers that a message names. No real driver can know; the sanitizer needs to."""
+
     def trace(self) -> str:
         """What the firmware has printed since it booted."""

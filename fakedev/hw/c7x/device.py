@@ -41,6 +41,13 @@ class C7x:
     def trace(self) -> str:
         return "".join(f"{line}\n" for line in self._trace)
 
+    def addresses(self, message: bytes) -> list[int]:
+        try:
+            call, _ = parse_call(message)
+        except BadCall:
+            return []
+        return [each.address for each in (*call.inputs[: call.num_inputs], *call.outputs[: call.num_outputs])]
+
     async def deliver(self, src: int, dst: int, message: bytes) -> bytes | None:
         if dst != rpc.RPC_ENDPOINT:
             pr_warn(f"c7x: a message for endpoint {dst} is dropped: the firmware listens on {rpc.RPC_ENDPOINT}")

@@ -20,8 +20,9 @@ def from_file(data: bytes) -> SaTemplate:
     if b"\0" in data and not is_utf16:
         return SaTemplate.from_bytes(data)
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
     try:
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " "))
+        table = tomllib.loads(re.sub(r"(?m)^```.*", "", text))  # pasted with its Markdown fence
     except (ValueError, RecursionError) as error:
         raise TemplateError(f"neither a template of {TEMPLATE_SIZE} bytes nor TOML: {error}") from None
     return from_table(table)
@@ -51,6 +52,9 @@ def _from_ti_fields(values: Mapping[str, Any]) -> SaTemplate:
     fields = dict.fromkeys((*SaTemplate.FIELDS, *SaTemplate.REFUSED), 0)
     fields |= {name: _ti_value(name, value) for name, value in values.items() if name != "VECLEN"}
     fields["VECLEN"] = VECLENS.index(SaTemplate(veclen=_veclen(values.get("VECLEN", VECLENS[-1]))).veclen)
+    for n in range(1, fields["DIMFMT"] + 1):
+        if fields[f"ICNT{n}"] > 1 and f"DIM{n}" not in values:
+            raise TemplateError(f"DIM{n} is missing: loop {n} needs a stride, even if that is 0")
     return SaTemplate.from_fields(fields)
 
 
