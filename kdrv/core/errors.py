@@ -15,9 +15,9 @@ class KernelError(OSError):
         super().__init__(errno, reason or os.strerror(errno))
 
 
-def fail_point(name: str, effect: str, errno: int) -> FaultPoint:
+def fail_point(name: str, effect: str, errno: int, *conditions: str) -> FaultPoint:
     """Declare a fault point whose effect is an errno."""
-    return FaultPoint(name, effect, {"errno": errno})
+    return FaultPoint(name, effect, {"errno": errno}, conditions)
 
 
 def maybe_fail(point: FaultPoint, **context: Any) -> None:

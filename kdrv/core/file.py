@@ -17,7 +17,7 @@ from kdrv.ports.hooks import Tracepoint, traced
 if TYPE_CHECKING:
     from kdrv.core.kernel import Kernel
 
-FD_INSTALL = fail_point("fd_install", "the program has no free fd", EMFILE)
+FD_INSTALL = fail_point("fd_install", "the program has no free fd", EMFILE, "object")
 FD_INSTALLED = Tracepoint("syscall", "fd_install")
 
 
@@ -31,6 +31,8 @@ class File(Kref):
     ioctls: Sequence[Ioctl] = ()
     pages: Pages | None = None
     """Set on a file that is a buffer: it can be mapped, but not read or written."""
+    last_caller: tuple[int, str, int] | None = None
+    """A thread, with its name and its process."""
 
     def __init__(self, kernel: "Kernel", flags: int) -> None:
         super().__init__(kernel)

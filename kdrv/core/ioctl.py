@@ -48,7 +48,8 @@ async def dispatch_ioctl(entry: Ioctl, file: object, number: int, arg: int, *, a
     is extended with zeros; the tail of a longer one comes back as it was read.
     """
     request = entry.request
-    maybe_fail(IOCTL, request=request.name)
+    current().request = request.name
+    maybe_fail(IOCTL)
     if entry.raw:
         IOCTL_ARGUMENT.emit(request=request.name, argument=arg)
         return await _call(entry, file, UserAddress(arg))

@@ -14,6 +14,7 @@ from kdrv.core.kref import Kref
 from kdrv.core.mm import PAGE_SIZE, PageCache, Pages
 from kdrv.core.oops import oops_guard
 from kdrv.core.ranges import RangeMap
+from kdrv.core.sanitizer import Sanitizer
 from kdrv.core.tree import Tree
 from kdrv.ports.hooks import Hooks
 
@@ -26,6 +27,7 @@ class Kernel:
         self.hooks = hooks or Hooks()
         self.tree = Tree()
         self.page_cache = PageCache()
+        self.sanitizer = Sanitizer()
         self.vmalloc: RangeMap[Pages] = RangeMap(VMALLOC_START, VMALLOC_END, PAGE_SIZE)
         self.objects: dict[Kref, None] = {}
         """Every counted object that is alive, oldest first. Empty when nothing has leaked."""

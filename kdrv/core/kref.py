@@ -4,12 +4,13 @@ from errno import ENOMEM
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from kdrv.core.errors import fail_point, maybe_fail
-from kdrv.ports.hooks import Tracepoint
+from kdrv.core.task import current_origin
+from kdrv.ports.hooks import Tracepoint, report_finding
 
 if TYPE_CHECKING:
     from kdrv.core.kernel import Kernel
 
-KMALLOC = fail_point("kmalloc", "there is no memory for a kernel object", ENOMEM)
+KMALLOC = fail_point("kmalloc", "there is no memory for a kernel object", ENOMEM, "object")
 KREF = Tracepoint("refcount", "kref")
 
 
@@ -26,6 +27,7 @@ class Kref:
         self.kernel = kernel
         self.refcount = 1
         self.id = kernel.next_id(self.kind)
+        self.origin = current_origin()
         kernel.objects[self] = None
         KREF.emit(object=repr(self), change=+1, count=1)
 
@@ -53,7 +55,9 @@ class Kref:
 
     def _change(self, change: int) -> None:
         if not self.refcount:
-            raise RuntimeError(f"{self!r} is used after it was freed")
+            problem = f"{self!r} is used after it was freed"
+            report_finding("unbalanced_reference", problem, getattr(self, "pages", None))
+            raise RuntimeError(problem)
         self.refcount += change
         if KREF.enabled:
             KREF.emit(object=repr(self), change=change, count=self.refcount)

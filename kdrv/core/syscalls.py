@@ -17,8 +17,8 @@ from kdrv.core.task import Task
 from kdrv.core.tree import Attribute, AttributeFile, CharDevice
 from kdrv.ports.hooks import Tracepoint
 
-OPEN = fail_point("open", "a device node cannot be opened", ENODEV)
-MMAP = fail_point("mmap", "a buffer cannot be mapped", ENOMEM)
+OPEN = fail_point("open", "a device node cannot be opened", ENODEV, "path")
+MMAP = fail_point("mmap", "a buffer cannot be mapped", ENOMEM, "size")
 SYS_ENTER = Tracepoint("syscall", "sys_enter")
 SYS_EXIT = Tracepoint("syscall", "sys_exit")
 
@@ -37,6 +37,7 @@ class _Syscall:
         self.result: object = 0
 
     def __enter__(self) -> "_Syscall":
+        self._task.syscall, self._task.file = self._name, self._file
         self._task.enter()
         if SYS_ENTER.enabled:
             SYS_ENTER.emit(call=self._name, file=self._file and repr(self._file), **self._arguments)
@@ -57,6 +58,10 @@ class _Syscall:
 
     def _finish(self, errno: int) -> None:
         try:
+            if errno and self._task.origin:
+                self._task.origin.failed = True
+            if errno and self._file:
+                self._file.kernel.sanitizer.call_failed(self._file, self._task.request or self._name, errno)
             if self._file and self._file.refcount > 1:
                 self._file.refcount -= 1
             elif self._file:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from enum import Enum, auto
 from errno import EINTR
 from typing import TYPE_CHECKING
@@ -23,11 +24,30 @@ class NoFile(Enum):
     FOREIGN = auto()
 
 
+@dataclass
+class Origin:
+    """The call that made something, for the sanitizer's messages."""
+
+    comm: str
+    pid: int
+    call: str
+    failed: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.comm} (pid {self.pid}) in {self.call}" if self.call else "the kernel"
+
+
 class Task(ABC):
     """One system call's view of its caller. Each transport has a subclass; drivers use it through `current()`."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
+        self.syscall = ""
+        self.request = ""
+        """The name of the ioctl, once it is known."""
+        self.file: File | None = None
+        self.origin: Origin | None = None
+        """Set if the call has made something."""
         self._files: dict[int, File | NoFile] = {}
         self._signals: set[bool] = set()
         self._waits: dict[trio.CancelScope, bool] = {}
@@ -97,6 +117,17 @@ class Task(ABC):
         if scope.cancelled_caught:
             raise KernelError(EINTR)
 
+    def as_origin(self) -> Origin:
+        if self.origin is None:
+            # Finding the name takes a look into /proc, so the file remembers its last caller's.
+            caller = self.file.last_caller if self.file else None
+            if caller is None or caller[0] != self._pid:
+                caller = self._pid, self.comm, self.pid
+            if self.file:
+                self.file.last_caller = caller
+            self.origin = Origin(*caller[1:], self.request or self.syscall)
+        return self.origin
+
     def enter(self) -> None:
         self._token = _current.set(self)
 
@@ -121,3 +152,8 @@ def current() -> Task:
 def current_or_none() -> Task | None:
     """`current()`, or None in code that no system call is waiting for, such as a timer or the last close."""
     return _current.get(None)
+
+
+def current_origin() -> Origin:
+    task = current_or_none()
+    return task.as_origin() if task else Origin("", 0, "")

@@ -8,8 +8,8 @@ from kdrv.core.mm import PAGE_SIZE
 from kdrv.core.task import current
 from kdrv.ports.hooks import traced
 
-COPY_FROM_USER = fail_point("copy_from_user", "the program's memory cannot be read", EFAULT)
-COPY_TO_USER = fail_point("copy_to_user", "the program's memory cannot be written", EFAULT)
+COPY_FROM_USER = fail_point("copy_from_user", "the program's memory cannot be read", EFAULT, "size")
+COPY_TO_USER = fail_point("copy_to_user", "the program's memory cannot be written", EFAULT, "size")
 
 _TASK_SIZE = 1 << 57
 

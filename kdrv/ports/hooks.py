@@ -47,6 +47,7 @@ class Hooks:
     categories: Container[str] = frozenset()
     """What `tracer` wants to hear of. Empty when there is no tracer."""
     injector: Injector | None = None
+    on_finding: Callable[[str, str, Any], None] | None = None
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -78,6 +79,12 @@ def pr_info(message: str) -> None:
     printk(LogLevel.INFO, message)
 
 
+def report_finding(kind: str, message: str, buffer: object = None) -> None:
+    """Tell the sanitizer of a mistake. `buffer` is the Pages that it concerns. Repeats are dropped."""
+    if on_finding := _hooks.get().on_finding:
+        on_finding(kind, message, buffer)
+
+
 @dataclass(frozen=True)
 class Tracepoint:
     """One kind of event. Its fields are plain values, or ABI structs."""
@@ -105,9 +112,19 @@ class FaultPoint:
     """What happens when it fires, in a few words."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Its own settings, with their defaults. `errno` is the usual one."""
+    conditions: tuple[str, ...] = ()
+    """The keywords of `fires` that a user may test."""
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """All the values of those conditions that have only a few."""
+    silent: bool = False
+    """No program can notice it, so a sweep leaves it out unless asked."""
 
     def fires(self, **context: Any) -> Mapping[str, Any] | None:
-        """The settings to misbehave with, or None to behave. `context` is what conditions can test."""
+        """The settings to misbehave with, or None to behave.
+
+        `context` is what conditions can test; of a tuple or an iterator, any member may match. The settings include
+        the members that matched, and `chance`, a large number drawn from the fault's seed.
+        """
         injector = _hooks.get().injector
         if injector is None or (chosen := injector.should_fail(self, context)) is None:
             return None
