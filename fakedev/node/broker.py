@@ -74,20 +74,20 @@ class Broker:
                 device, inode = linux.identity(fd)
             except OSError:
                 return None
-            if device != self._mount.device or kind_of(inode) == Kind.TREE:
-                return None
-            return self._answer_ours(call, fd, inode)
+            return self._answer_ours(call, fd, inode) if device == self._mount.device else None
         finally:
             os.close(fd)  # before the caller goes on, or its own close would not be the last
 
     def _answer_ours(self, call: Trapped, fd: int, inode: int) -> int | None:
         match call.name:
+            case "sendfile" | "splice":
+                return -errno.EINVAL
+            case _ if kind_of(inode) == Kind.TREE:
+                return None
             case "ioctl":
                 return self._ioctl(call, fd)
             case "mmap":
                 return self._mmap(call, fd)
-            case "sendfile" | "splice":
-                return -errno.EINVAL
             case "lseek":
                 return self._send(fd, Op.LSEEK, call, call.args[1], call.args[2]).result
             case "open" | "openat":

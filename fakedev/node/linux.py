@@ -25,6 +25,7 @@ _SYNC_FILE_RANGE_WRITE_AND_WAIT = 7
 _SYS_OPEN_TREE, _SYS_MOVE_MOUNT, _SYS_PIDFD_GETFD = 428, 429, 438  # the same on every architecture
 _STATX_IDENTITY = struct.Struct("=32xQ96xII")
 _IOVEC = struct.Struct("=QQ")
+_ONE = ctypes.c_ulong(1)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -33,7 +34,10 @@ _Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
 
 def _call(name: str, *arguments: _Argument) -> int:
     words = [ctypes.c_long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a for a in arguments]
-    result: int = getattr(_libc, name)(*words)
+    return _checked(getattr(_libc, name)(*words))
+
+
+def _checked(result: int) -> int:
     if result == -1:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
@@ -136,10 +140,11 @@ def read_memory(tid: int, address: int, size: int) -> bytes:
 
 
 def write_memory(tid: int, address: int, data: bytes) -> None:
-    _transfer("process_vm_writev", tid, address, ctypes.create_string_buffer(data, len(data)))
+    _transfer("process_vm_writev", tid, address, (ctypes.c_char * len(data)).from_buffer_copy(data))
 
 
 def _transfer(name: str, tid: int, address: int, buffer: ctypes.Array[ctypes.c_char]) -> None:
     size = len(buffer)
-    if _call(name, tid, _IOVEC.pack(ctypes.addressof(buffer), size), 1, _IOVEC.pack(address, size), 1, 0) != size:
+    ours, theirs = _IOVEC.pack(ctypes.addressof(buffer), size), _IOVEC.pack(address, size)
+    if _checked(getattr(_libc, name)(tid, ours, _ONE, theirs, _ONE, None)) != size:
         raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))

@@ -4,6 +4,7 @@ The server says once that it is ready, with the calls that it wants trapped, or 
 once that CMD has ended, with its status; the server answers with the status to exit with, and ends.
 """
 
+import gc
 import importlib.util
 import json
 import os
@@ -128,6 +129,7 @@ def _be_server(machine: Machine, mount: Mount, fuse_fd: int, channel: Channel, l
     try:
         _detach()
         guardian = Guardian(mount)
+        gc.disable()  # until `serve` has booted: all that is made before then stays
         from fakedev.node.server.main import serve
 
         serve(machine, mount, fuse_fd, channel, leave, launched=launched)

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from errno import ENOMEM
 from typing import TYPE_CHECKING, NewType
@@ -34,6 +35,13 @@ class Pages:
         self.name = name
         """What messages call the buffer."""
         self.memory = _anonymous(size) if memory is None else memory
+        self._is_anonymous = memory is None
+
+    def expect_dense(self, start: int, size: int) -> None:
+        """A hint that all of a range is about to be used. Huge pages then save the host a fault on each small one."""
+        if self._is_anonymous and isinstance(self.memory.obj, mmap.mmap) and start < self.size:
+            with suppress(OSError):
+                self.memory.obj.madvise(mmap.MADV_HUGEPAGE, start, size)
 
 
 def _anonymous(size: int) -> memoryview:

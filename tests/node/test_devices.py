@@ -6,6 +6,7 @@ import mmap
 import os
 import resource
 import select
+import shutil
 import stat
 import subprocess
 import threading
@@ -137,6 +138,9 @@ def test_attributes_read_afresh_and_take_writes():
         note.write_text("x" * 10_000)
         file.seek(0)
         assert file.read() == b"x" * 10_000
+    copy = os.memfd_create("copy")
+    shutil.copyfile(note, f"/proc/self/fd/{copy}")  # tries sendfile first
+    assert os.fstat(copy).st_size == 10_000
     assert failure(os.open, "/sys/kernel/debug/kmsg", os.O_WRONLY) == "EACCES"
     assert failure(os.mkdir, "/sys/kernel/debug/rig/new") == failure(os.unlink, RENDER) == "EACCES"
 

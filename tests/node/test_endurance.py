@@ -7,7 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from tests.node.client import RENDER, Buffer, linux, state
+from kdrv.abi.nvdla import uapi
+from tests.node.client import PAGE, RENDER, Buffer, call, linux, state
 from tests.node.support import FAKEDEV, Session, run, under_node
 
 
@@ -22,12 +23,14 @@ def test_ten_thousand_buffers_leave_memory_and_fds_flat():
 
     def cycle(times):
         for number in range(times):
+            if number % 4:
+                handle = call(node, uapi.DRM_IOCTL_NVDLA_GEM_CREATE, size=PAGE).handle
+                call(node, uapi.DRM_IOCTL_NVDLA_GEM_DESTROY, handle=handle)
+                continue
             buffer = Buffer(node)
-            if number % 4 == 0:
-                mapping = buffer.through_node() if number % 8 else buffer.through_fd()
-                mapping.store(0, number)
-                mapping.close()
-            buffer.close()
+            mapping = buffer.through_node() if number % 8 else buffer.through_fd()
+            mapping.store(0, number)
+            mapping.close(), buffer.close()
         assert state()["objects"] == ["drm_file#1"]
         pids = state()["server"], os.getppid()
         time.sleep(0.1)  # a worker may have a file open just now

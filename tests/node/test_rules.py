@@ -287,3 +287,25 @@ def reuse_offsets():
         mapping.close(), other.close(), buffer.close()
         assert state()["objects"] == ["drm_file#1"]
     assert len(offsets) == 1
+
+
+@under_node(*RIG)
+def test_filling_a_buffer_stays_in_bulk_after_the_host_gives_up_reading_around():
+    node = linux.open(RENDER)
+    for buffer in [Buffer(node) for _ in range(150)]:
+        buffer.through_node().store(0, 1)
+    buffer = Buffer(node, 4096 * PAGE)
+    mapping, faults = buffer.through_node(), state()["fault"]
+    ctypes.memset(mapping.address, 3, buffer.size)
+    assert state()["fault"] - faults < 4096 / 4
+    assert buffer.through_fd().view == b"\3" * buffer.size
+
+
+@under_node(*RIG, timeout=30)
+def test_an_owner_that_never_stops_writing_does_not_starve_the_other_mapping():
+    buffer = Buffer(linux.open(RENDER), 4096 * PAGE)
+    through_node, through_fd = buffer.through_node(), buffer.through_fd()
+    with meanwhile(lambda: ctypes.memset(through_node.address + PAGE, 1, buffer.size - PAGE)):
+        for value in range(10):
+            through_node.store(0, value)
+            assert through_fd.load(0) == value

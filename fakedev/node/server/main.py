@@ -1,6 +1,7 @@
 """The server's life: boot the kernel, serve it until told to stop, and report."""
 
 import dataclasses
+import gc
 import resource
 import sys
 from collections.abc import Callable
@@ -68,4 +69,6 @@ def serve(
             parent.send(status=status)
             leave()
 
+    gc.freeze()
+    gc.enable()
     trio.run(main)

@@ -9,7 +9,6 @@ no READ of the *owner* waits for long, and an inode that becomes the owner has a
 """
 
 import itertools
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from errno import EIO
@@ -20,13 +19,15 @@ import trio
 from fakedev.node import linux
 from fakedev.node.server.context import Context
 from fakedev.node.server.linger import Lingering
+from fakedev.node.server.readahead import Readahead
 from fakedev.node.server.tickets import Tickets
 from kdrv.core.file import File
 from kdrv.core.kref import Kref
 from kdrv.core.mm import PAGE_SIZE, PageCache, Pages
 
 _HOLD = 0.002
-"""How long the owner's READ is held back while it is losing the buffer, in the hope that the loss completes."""
+"""The owner's READs are held back while it is losing the buffer, in the hope that the loss completes. Once no page has
+come back for this long, the invalidation may be waiting for them, and they are answered."""
 _TENURE = 0.001
 """How long a new owner keeps a buffer that others want, so that its threads get to use the pages."""
 _BULK = 64 * PAGE_SIZE
@@ -59,8 +60,9 @@ class _Span(NamedTuple):
 
 
 class _Buffer:
-    def __init__(self, serial: int, owner: int) -> None:
+    def __init__(self, serial: int, owner: int, readahead: Readahead) -> None:
         self.serial = serial
+        self.readahead = readahead
         self.owner = owner
         self.cached: _Span | None = None
         """Covers all that the owner was given since the last invalidation began."""
@@ -69,6 +71,7 @@ class _Buffer:
         """Unanswered READs by inode, in the order in which the inodes will own the buffer."""
         self.contended = False
         self.losing = False
+        self.writes = 0
 
     @property
     def all_home(self) -> bool:
@@ -90,7 +93,8 @@ class HostPageCache(PageCache):
         read = _Read(unique, window, offset, size)
         buffer = self._buffers.get(window.pages)
         if buffer is None:
-            buffer = self._buffers[window.pages] = _Buffer(next(self._serials), window.inode)
+            readahead = Readahead(self._context, self._tickets, window.pages)
+            buffer = self._buffers[window.pages] = _Buffer(next(self._serials), window.inode, readahead)
         elif buffer.all_home and not buffer.contended:
             buffer.owner = window.inode
         if buffer.owner == window.inode and not buffer.losing:
@@ -103,10 +107,19 @@ class HostPageCache(PageCache):
             buffer.contended = True
             self._context.spawn(self._arbitrate, buffer)
 
+    def read_ahead(self, unique: int, window: Window, offset: int, size: int) -> None:
+        """Answer a READ that we caused ourselves. Nobody needs it, so it takes the buffer from no one."""
+        buffer = self._buffers.get(window.pages)
+        if buffer and buffer.owner == window.inode and not buffer.contended:
+            self._deliver(buffer, _Read(unique, window, offset, size))
+        else:
+            self._context.fuse.fail(unique, EIO)
+
     def write(self, window: Window, offset: int, data: memoryview) -> None:
         """Take back dirty pages."""
         buffer = self._buffers.get(window.pages)
         if buffer and buffer.owner == window.inode:
+            buffer.writes += 1
             start, end = window.overlap(offset, len(data))
             skipped = window.base + start - offset
             window.pages.memory[start:end] = data[skipped : skipped + end - start]
@@ -148,6 +161,7 @@ class HostPageCache(PageCache):
         cached = buffer.cached or _Span(window.inode, offset, offset)
         buffer.cached = _Span(window.inode, min(cached.start, offset), max(cached.end, offset + size))
         start, end = window.overlap(offset, size)
+        buffer.readahead.note(window.inode, window.base, start, end)
         before = window.base + start - offset
         # Always the whole size: the host takes a short answer for the end of the file.
         parts = bytes(before), window.pages.memory[start:end], bytes(size - before - (end - start))
@@ -161,7 +175,10 @@ class HostPageCache(PageCache):
             self._deliver(buffer, read)
 
     async def _release_owner(self, buffer: _Buffer) -> None:
-        await trio.sleep(_HOLD)
+        writes = None
+        while writes != buffer.writes:
+            writes = buffer.writes
+            await trio.sleep(_HOLD)
         self._deliver_waiting(buffer)
 
     async def _arbitrate(self, buffer: _Buffer) -> None:
@@ -201,8 +218,7 @@ class HostPageCache(PageCache):
 
     def _invalidate_now(self, spans: list[_Span], names: dict[int, bytes]) -> None:
         for inode, name in names.items():
-            path = os.path.join(self._context.mount.path, name.decode())
-            with suppress(OSError), linux.closing(os.open(path, os.O_RDONLY)) as fd:  # it only saves time
+            with suppress(OSError), self._tickets.open(name) as fd:  # it only saves time
                 for span in spans:
                     if span.inode == inode:
                         linux.write_back(fd, span.start, span.end - span.start)

@@ -47,13 +47,9 @@ class Signals:
             task.signal(fatal=False)
             self._watch(task)
 
-    def kill_all(self) -> None:
-        for task in [*self._calls.values(), *self._watched]:
-            task.signal(fatal=True)
-
     @property
-    def idle(self) -> bool:
-        return not self._calls and not self._watched
+    def in_progress(self) -> set[ClientTask]:
+        return {*self._calls.values(), *self._watched}
 
     def _watch(self, task: ClientTask) -> None:
         self._watched.setdefault(task, None)

@@ -1,7 +1,6 @@
 """The tap: reads /dev/fuse, answers all that concerns open files itself, and relays the rest to pyfuse3."""
 
 import errno
-import os
 import time
 import types
 from collections.abc import Callable, Coroutine, Generator
@@ -17,6 +16,7 @@ from fakedev.node.server.files import Files, Handle
 from fakedev.node.server.fuse import Opcode, Request, Unmounted
 from fakedev.node.server.names import Names, Relay
 from fakedev.node.server.pages import HostPageCache
+from fakedev.node.server.spin import Spinner
 from fakedev.node.server.tickets import Tickets
 from fakedev.node.server.view import View
 from kdrv.core.errors import KernelError
@@ -29,14 +29,13 @@ _CHANGING = (
 )
 _TURN = 0.001
 """How long the tap may answer requests back to back before other tasks get to run."""
-_EXPECT = 0.0001
-"""Requests come in bursts, and going to sleep between two costs more than answering one. So we wait awake this long."""
 
 
 class Tap:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._fuse = context.fuse
+        self._spinner = Spinner(context.fuse)
         names = Names(context.kernel.tree)
         self._relay = Relay(names)
         self._tickets = Tickets(context)
@@ -69,9 +68,12 @@ class Tap:
 
     async def wind_down(self) -> None:
         """Hear out the programs that have ended, and end the calls of those that have not."""
-        while not self.unmounted.is_set() and (self._fuse.has_request() or not self._calls.signals.idle):
-            self._calls.signals.kill_all()
+        calls = self._calls.signals.in_progress
+        for task in calls:
+            task.signal(fatal=True)
+        while calls or self._fuse.has_request():
             await trio.sleep(_TURN)
+            calls &= self._calls.signals.in_progress
         await self._cache.collect()
 
     def _start_reader(self) -> None:
@@ -79,25 +81,18 @@ class Tap:
 
     async def _read_requests(self) -> None:
         """Answer requests in order. Most never wait; the first that does keeps this task, and a new one reads on."""
-        turn_ends, expect_more = time.monotonic() + _TURN, False
+        turn_ends = time.monotonic() + _TURN
         while True:
             try:
-                request = self._receive(_EXPECT if expect_more and self._calls.signals.idle else 0)
+                request = self._spinner.receive()
             except Unmounted:
                 self.unmounted.set()
                 return
             if request and await _did_wait(self._answer(request), self._start_reader):
                 return
-            expect_more = request is not None
             if request is None or time.monotonic() > turn_ends:
                 await trio.lowlevel.wait_readable(self._fuse.fd)
                 turn_ends = time.monotonic() + _TURN
-
-    def _receive(self, patience: float) -> Request | None:
-        deadline = time.monotonic() + patience
-        while (request := self._fuse.receive()) is None and time.monotonic() < deadline:
-            os.sched_yield()
-        return request
 
     async def _answer(self, request: Request) -> None:
         try:
@@ -157,13 +152,15 @@ class Tap:
 
     def _read(self, request: Request) -> Pending:
         handle, offset, size, read_flags, flags = fuse.IO_IN.unpack_from(request.body)
-        file = self._calls.file(handle)
         if read_flags & fuse.READ_LOCKOWNER:  # read(2), and not a page fault
-            return self._calls.read(request, file, offset, size, flags)
-        window = self._files.window(request.inode, offset, size)
-        if window is None or not (file.pages or self._cache.lingering.may_have_mapped(file, window.pages)):
+            return self._calls.read(request, self._calls.file(handle), offset, size, flags)
+        file, window = self._files.handles[handle].file, self._files.window(request.inode, offset, size)
+        if window and file is None:
+            self._cache.read_ahead(request.unique, window, offset, size)
+        elif window and file and (file.pages or self._cache.lingering.may_have_mapped(file, window.pages)):
+            self._cache.read(request.unique, window, offset, size)
+        else:
             raise KernelError(errno.EINVAL)
-        self._cache.read(request.unique, window, offset, size)
         return None
 
     def _write(self, request: Request) -> Pending:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
+from fakedev.node import linux
 from fakedev.node.server.context import Chore, Context
 from fakedev.node.server.fuse import ROOT_ID
 from kdrv.core.file import File
@@ -41,6 +42,10 @@ class Tickets:
             self._by_name.pop(ticket.name, None)
             if ticket.opener is not None and not ticket.used:
                 self.discard(ticket.name)
+
+    def open(self, name: bytes) -> AbstractContextManager[int]:
+        """Use a ticket ourselves. For workers only."""
+        return linux.closing(os.open(os.path.join(self._context.mount.path, name.decode()), os.O_RDONLY))
 
     def look_up(self, name: bytes, tid: int) -> Ticket | None:
         if ticket := self._by_name.get(name):
