@@ -8,7 +8,7 @@ import click
 
 from fakedev.errors import FakedevError
 
-_COMMANDS = ("run", "mount", "demo", "doctor", "infer", "inspect", "play", "sa")
+_COMMANDS = ("run", "mount", "demo", "doctor", "infer", "inspect", "explain", "compare", "play", "ecl-build", "sa")
 
 
 class _LazyGroup(click.Group):
@@ -19,7 +19,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"fakedev.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"fakedev.cli.{cmd_name.replace('-', '_')}").command
         return command
 
 

@@ -1,0 +1,101 @@
+"""A mapper: a dma-buf attached to the DSPs, ready to be a section or an argument (elcore50-mapper.c)."""
+
+import os
+from contextlib import ExitStack
+from errno import EFAULT, EINVAL
+
+import trio
+
+from kdrv.abi.elcore50 import uapi
+from kdrv.core.errors import KernelError
+from kdrv.core.file import File, fd_install
+from kdrv.dma import dma_buf as dma
+from kdrv.drivers.elcore50.cache import CpuCache
+from kdrv.drivers.elcore50.device import Elcore50, NodeFile
+from kdrv.drivers.elcore50.uaccess import fget_or
+from kdrv.ports.hardware import DmaFault
+from kdrv.ports.hooks import traced
+
+
+class Mapper(File):
+    kind = "elcore_mapper"
+
+    def __init__(self, dev: Elcore50, dmabuf: dma.DmaBuf) -> None:
+        with ExitStack() as held:
+            held.enter_context(dmabuf.get())
+            attachment = dma.dma_buf_attach(dmabuf, dev.bus)
+            held.callback(dma.dma_buf_detach, attachment)
+            address = dma.dma_buf_map_attachment(attachment)
+            held.callback(dma.dma_buf_unmap_attachment, attachment)
+            super().__init__(dev.kernel, os.O_RDWR)
+            self._held = held.pop_all()
+        self.dmabuf = dmabuf
+        self.name = dmabuf.pages.name
+        self.memory = dev.bus.dma_view(address, dmabuf.size, write=True)
+        self.cache = dmabuf.priv if isinstance(dmabuf.priv, CpuCache) else None
+        """Set for a user pointer. Any other dma-buf is uncached."""
+        self.span = self.cache.user.span if self.cache else range(dmabuf.size)
+        """Where in `memory` the buffer is: a user pointer keeps its offset in the page."""
+
+    def release(self) -> None:
+        self._held.close()
+
+
+class VdmaAccess:
+    """A mapper's memory as VDMA reaches it."""
+
+    def __init__(self, mapper: Mapper) -> None:
+        self._mapper = mapper
+        self._user = mapper.cache.user if mapper.cache else None
+
+    def read(self, offset: int, size: int) -> bytes:
+        offset += self._mapper.span.start
+        try:
+            return self._user.read(offset, size) if self._user else bytes(self._mapper.memory[offset : offset + size])
+        except KernelError:
+            raise self._gone() from None
+
+    def write(self, offset: int, data: bytes) -> None:
+        offset += self._mapper.span.start
+        try:
+            if self._user:
+                self._user.write(offset, data)
+            else:
+                self._mapper.memory[offset : offset + len(data)] = data
+        except KernelError:
+            raise self._gone() from None
+
+    def _gone(self) -> DmaFault:
+        return DmaFault(f"the program has unmapped {self._mapper.name}: {os.strerror(EFAULT)}")
+
+
+async def mapper_get(fd: int) -> Mapper:
+    return await fget_or(EINVAL, fd, Mapper)
+
+
+@traced
+async def elcore50_create_mapper(file: NodeFile, buf: uapi.elcore50_buf) -> None:
+    with await dma.dma_buf_get(buf.dmabuf_fd) as dmabuf, Mapper(file.dev, dmabuf) as mapper:
+        await sync_buffer(mapper, mapper.span, uapi.SyncDir.TO_DEVICE)
+        buf.mapper_fd = await fd_install(mapper, cloexec=False)
+
+
+@traced
+async def elcore50_sync_buffer(file: NodeFile, sync: uapi.elcore50_buf_sync) -> None:
+    with await mapper_get(sync.mapper_fd) as mapper:
+        last = uapi.SyncDir.TO_DEVICE if file.dev.parameters.abi_2022 else uapi.SyncDir.BIDIRECTIONAL
+        if sync.offset + sync.size > len(mapper.span) or sync.dir > last:
+            raise KernelError(EINVAL)
+        if sync.size:
+            await sync_buffer(mapper, mapper.span[sync.offset : sync.offset + sync.size], uapi.SyncDir(sync.dir))
+
+
+@traced
+async def sync_buffer(mapper: Mapper, span: range, direction: uapi.SyncDir) -> None:
+    if mapper.cache is None:
+        await mapper.kernel.page_cache.reclaim([mapper.dmabuf.pages])
+        return
+    if direction != uapi.SyncDir.TO_CPU:
+        await trio.to_thread.run_sync(mapper.cache.dma_sync_for_device, span)
+    if direction != uapi.SyncDir.TO_DEVICE:
+        await trio.to_thread.run_sync(mapper.cache.dma_sync_for_cpu, span)

@@ -1,0 +1,57 @@
+"""This driver's way with arguments: copied by the struct's true size, and EACCES where others say EFAULT."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from errno import EACCES
+from inspect import isawaitable
+from typing import Any, TypeVar
+
+from kdrv.abi.ioctl import Request
+from kdrv.core.errors import KernelError, maybe_fail
+from kdrv.core.file import File, fget
+from kdrv.core.ioctl import IOCTL_ANSWER, IOCTL_ARGUMENT, Ioctl
+from kdrv.core.mm import UserAddress
+from kdrv.core.task import current
+from kdrv.core.uaccess import COPY_TO_USER, copy_from_user, copy_to_user
+
+_F = TypeVar("_F", bound=File)
+
+
+@contextmanager
+def failing_with(errno: int) -> Iterator[None]:
+    try:
+        yield
+    except KernelError:
+        raise KernelError(errno) from None
+
+
+async def fget_or(errno: int, fd: int, kind: type[_F]) -> _F:
+    with failing_with(errno):
+        return await fget(fd, kind)
+
+
+def elcore50_ioctl(
+    request: Request[Any],
+    handler: Callable[[Any, Any], Awaitable[None] | None],
+    *,
+    reads: bool = True,
+    answers: bool = True,
+) -> Ioctl:
+    """A table row. `reads` and `answers` say which way the struct really travels; the request's own bits lie."""
+    struct = request.struct
+
+    async def copy_and_call(file: File, arg: UserAddress) -> None:
+        with failing_with(EACCES):
+            argument = struct.decode(await copy_from_user(arg, struct.SIZE)) if reads else struct()
+            if request.returns_fd:  # an fd cannot be taken back, so an injected failure comes first
+                maybe_fail(COPY_TO_USER, size=struct.SIZE)
+        if reads:
+            IOCTL_ARGUMENT.emit(request=request.name, argument=argument)
+        if isawaitable(result := handler(file, argument)):
+            await result
+        if answers:
+            IOCTL_ANSWER.emit(request=request.name, argument=argument)
+            with failing_with(EACCES):
+                await (current().write_memory if request.returns_fd else copy_to_user)(arg, bytes(argument))
+
+    return Ioctl(request, copy_and_call, raw=True)

@@ -1,0 +1,33 @@
+"""ElcoreCL, the OpenCL-like library of ELVEES's ELcore-50 DSP, using only system calls.
+
+It has the `ecl*` functions and `ECL_*` constants, and above them a layer of objects:
+
+    with ecl.Context() as ctx:
+        queue, data = ecl.CommandQueue(ctx), ecl.Buffer(ctx, np.arange(16, dtype=np.float32))
+        ecl.Program(ctx, "kernels.elf").scale(queue, data, 16, np.float32(2)).wait()
+        print(data.get(queue))
+"""
+
+from userspace.ecl import api, constants
+from userspace.ecl.api import *  # noqa: F403
+from userspace.ecl.constants import *  # noqa: F403
+from userspace.ecl.errors import EclError
+from userspace.ecl.memory import aligned_alloc
+from userspace.ecl.objects import Buffer, CommandQueue, Context, Event, Kernel, LocalMemory, Program, UserEvent
+from userspace.ecl.program import ecl_shared_section
+
+__all__ = [
+    "Buffer",
+    "CommandQueue",
+    "Context",
+    "EclError",
+    "Event",
+    "Kernel",
+    "LocalMemory",
+    "Program",
+    "UserEvent",
+    "aligned_alloc",
+    "ecl_shared_section",
+]
+__all__ += api.__all__
+__all__ += constants.__all__

@@ -1,0 +1,76 @@
+"""From C source to a program for the RISC-V engine.
+
+The driver lays arguments out for the DSP, one 64-bit slot each, and never learns their types. So each kernel `name`
+gets a small function `_name`, as the vendor's compiler would call it, which unpacks the slots.
+"""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kdrv.abi.elcore50.memory_map import ARGUMENT_REGISTERS, align
+from userspace.ecl.builder.signatures import Parameter, defined_functions, read_signatures
+from userspace.ecl.builder.toolchain import BuildError, Toolchain
+
+_RUNTIME = Path(__file__).parent / "runtime"
+_SLOT = 8
+_FLAGS = ("-O2", "-ffreestanding", "-fno-math-errno", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables")
+_CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
+_STANDARD_HEADERS = ("assert", "errno", "fcntl", "math", "stdio", "stdlib", "string", "unistd")
+"""Each of these is elcore.h under another name."""
+
+
+def compile_kernels(sources: Sequence[Path], options: Sequence[str], compiler: str | None) -> bytes:
+    tools = Toolchain(compiler)
+    with tempfile.TemporaryDirectory(prefix="fakedev-ecl-") as directory:
+        work = Path(directory)
+        for name in _STANDARD_HEADERS:
+            (work / f"{name}.h").write_text("#include <elcore.h>\n")
+        flags = [*_FLAGS, "-isystem", str(_RUNTIME), "-isystem", directory]
+        objects = [
+            tools.compile(source, work / f"{index}.o", [*flags, *_language(source), *options, "-gdwarf-4"])
+            for index, source in enumerate(sources)
+        ]
+        defined = {name for each in objects for name in defined_functions(each.read_bytes())}
+        runtime = ["runtime", "libc", *["divide"] * tools.is_clang]
+        objects += [
+            tools.compile(_RUNTIME / f"{name}.c", work / f"{name}.o", [*flags, "-fno-builtin"]) for name in runtime
+        ]
+        signatures = read_signatures(tools.link(objects, _RUNTIME / "image.ld", work / "first.elf"), defined)
+        if not signatures:
+            raise BuildError('there is no kernel: a kernel is a function that is not static, and in C++ extern "C"')
+        (work / "entries.c").write_text(_entries(signatures))
+        objects.append(tools.compile(work / "entries.c", work / "entries.o", flags))
+        return tools.link(objects, _RUNTIME / "image.ld", work / "final.elf")
+
+
+def _language(source: Path) -> Sequence[str]:
+    if source.suffix not in (".c", ".cc", ".cpp", ".cxx"):
+        raise BuildError(f"{source} is not a .c, .cc, .cpp or .py file")
+    return () if source.suffix == ".c" else _CXX_FLAGS
+
+
+def _entries(signatures: Mapping[str, Sequence[Parameter]]) -> str:
+    lines = ['#include "call.h"']
+    for number, (name, parameters) in enumerate(signatures.items()):
+        unpacked = _unpack(parameters)
+        types, values = (", ".join(each[column] for each in unpacked) for column in (0, 1))
+        lines.append(f'void kernel{number}({types or "void"}) __asm__("{name}");')
+        lines.append(f"EXPORT void _{name}(void) {{ kernel{number}({values}); }}")
+    return "\n".join(lines) + "\n"
+
+
+def _unpack(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
+    """A C type that RISC-V passes as it does the parameter, and the expression that fetches its value."""
+    unpacked, registers, stack = [], 0, 0
+    for each in parameters:
+        if each.size <= _SLOT and registers < ARGUMENT_REGISTERS:
+            place, registers = f"&CALL->slots[{registers}]", registers + 1
+        else:
+            place, stack = f"CALL->stack + {stack}", stack + (align(each.size, _SLOT) or _SLOT)
+        if each.size > _SLOT:  # RISC-V passes these by reference
+            unpacked.append(("void *", place))
+        elif each.size:
+            kind = f"{'int' if each.signed else 'uint'}{8 << (each.size - 1).bit_length()}_t"
+            unpacked.append((kind, f"*({kind} *)({place})"))
+    return unpacked

@@ -1,0 +1,63 @@
+"""The kernels of a compiled program and the sizes of their parameters, from its DWARF."""
+
+import io
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from elftools.dwarf.enums import ENUM_DW_ATE
+from elftools.elf.elffile import ELFFile
+
+_POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+_SIGNED = (ENUM_DW_ATE["DW_ATE_signed"], ENUM_DW_ATE["DW_ATE_signed_char"])
+
+
+@dataclass(frozen=True)
+class Parameter:
+    size: int
+    signed: bool = False
+
+
+def defined_functions(object_file: bytes) -> set[str]:
+    file: Any = ELFFile(io.BytesIO(object_file))
+    symbols = file.get_section_by_name(".symtab").iter_symbols()
+    return {each.name for each in symbols if each["st_info"]["type"] == "STT_FUNC"}
+
+
+def read_signatures(elf: bytes, defined: Collection[str]) -> dict[str, list[Parameter]]:
+    """Each of the `defined` functions that has C linkage and is not static."""
+    file: Any = ELFFile(io.BytesIO(elf))
+    found: dict[str, list[Parameter]] = {}
+    for unit in file.get_dwarf_info().iter_CUs():
+        for die in unit.get_top_DIE().iter_children():
+            if _is_kernel(die) and (name := _text(die, "DW_AT_name")) in defined:
+                found[name] = [
+                    _parameter(each) for each in die.iter_children() if each.tag == "DW_TAG_formal_parameter"
+                ]
+    return found
+
+
+def _text(die: Any, attribute: str) -> str:
+    return str(die.attributes[attribute].value.decode(errors="surrogateescape")) if attribute in die.attributes else ""
+
+
+def _is_kernel(die: Any) -> bool:
+    """A function that returns a large struct has a hidden argument, and is no kernel."""
+    names = die.attributes.keys()
+    if die.tag != "DW_TAG_subprogram" or "DW_AT_external" not in names:
+        return False
+    if names & {"DW_AT_declaration", "DW_AT_linkage_name"}:
+        return False
+    return _parameter(die).size <= 8
+
+
+def _parameter(die: Any) -> Parameter:
+    """Follow typedefs and qualifiers to a type that has a size."""
+    while "DW_AT_type" in die.attributes:
+        die = die.get_DIE_from_attribute("DW_AT_type")
+        if die.tag in _POINTERS:
+            return Parameter(4)
+        if "DW_AT_byte_size" in die.attributes:
+            encoding = die.attributes.get("DW_AT_encoding")
+            return Parameter(die.attributes["DW_AT_byte_size"].value, bool(encoding) and encoding.value in _SIGNED)
+    return Parameter(0)

@@ -1,0 +1,67 @@
+"""What a queue carries out: launches, and cache upkeep."""
+
+from collections.abc import Callable, Sequence
+
+from userspace.ecl import constants as c
+from userspace.ecl.driver import Node, Run
+from userspace.ecl.errors import os_errors_as, require
+from userspace.ecl.event import Event
+from userspace.ecl.handle import Handle
+from userspace.ecl.instances import Instances
+
+KERNEL_FAILED = -1
+"""The status of the event of a kernel that faulted or was cancelled."""
+
+
+class Command:
+    """Its methods raise EclError, whose code becomes the event's status."""
+
+    in_core_order = False
+    """The driver runs it after the ones before it in the queue, so it need not wait for them to end."""
+
+    def __init__(self, kind: int, uses: Sequence[Handle]) -> None:
+        self.kind = kind
+        self.uses = uses
+
+    def submit(self) -> None:
+        """Hand it to the driver."""
+
+    def complete(self, event: Event) -> None:
+        """Wait until it is done."""
+
+    def close(self) -> None:
+        """Whatever has become of it, it is over."""
+
+
+class HostCommand(Command):
+    def __init__(self, kind: int, uses: Sequence[Handle], action: Callable[[], None]) -> None:
+        super().__init__(kind, uses)
+        self._action = action
+
+    def submit(self) -> None:
+        self._action()
+
+
+class Launch(Command):
+    def __init__(
+        self, uses: Sequence[Handle], runs: Sequence[tuple[Node, Run]], *, in_core_order: bool = False
+    ) -> None:
+        super().__init__(c.ECL_COMMAND_NDRANGE_KERNEL, uses)
+        self.in_core_order = in_core_order
+        self._runs = runs
+        self._instances = Instances()
+
+    def submit(self) -> None:
+        with os_errors_as(c.ECL_INVALID_CONTEXT, "ENQUEUE_JOB"):
+            for node, run in self._runs:
+                self._instances.start(node, run)
+
+    def complete(self, event: Event) -> None:
+        name = self._runs[-1][1].name.rpartition("/")[2]
+        with os_errors_as(KERNEL_FAILED, f"waiting for {name}"):
+            succeeded = self._instances.wait(lambda: event.cancelled)
+        outcome = "was cancelled" if event.cancelled else "failed; the kernel log says why"
+        require(succeeded, KERNEL_FAILED, f"{name} {outcome}")
+
+    def close(self) -> None:
+        self._instances.close()
