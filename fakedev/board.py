@@ -12,12 +12,15 @@ from typing import Any, Self
 import trio
 
 from fakedev.boot import boot
+from fakedev.halt import halt, verdict
 from fakedev.inprocess.loop import KernelThread
 from fakedev.inprocess.process import InProcessTask, Process
 from fakedev.klog import KernelLog
 from fakedev.machine import Machine
+from fakedev.observe.faults import Faults
 from fakedev.observe.listeners import close_listeners
 from fakedev.observe.mappings import USER_MAP, USER_UNMAP
+from fakedev.observe.sanitizer import Finding
 from kdrv.abi.ioctl import Request
 from kdrv.core import syscalls
 from kdrv.core.errors import KernelError
@@ -68,10 +71,13 @@ class Board:
         return board
 
     def _start(self, machine: Machine) -> None:
+        self._machine = machine
+        self._status = 0
         self._log = KernelLog()
         self._kernel = boot(machine, self._log)
         self._process = Process()
         self._mappings: dict[int, tuple[memoryview, Vma, File]] = {}
+        self._writable: set[int] = set()
         self._thread = KernelThread(self._kernel)
 
     def __enter__(self) -> Self:
@@ -89,6 +95,16 @@ class Board:
     def log(self) -> list[str]:
         """The kernel log."""
         return [text for _, text in list(self._log.entries)]
+
+    @property
+    def faults(self) -> Faults:
+        """`with board.faults.inject("dma_alloc", nth=2): ...`"""
+        return self._kernel.faults
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the sanitizer has found so far. Some leaks show only after `shutdown`."""
+        return list(self._kernel.sanitizer.findings.all)
 
     @property
     def live_objects(self) -> list[str]:
@@ -129,6 +145,9 @@ class Board:
             elif not flags & mmap.MAP_SHARED:
                 view = memoryview(bytearray(view))
             self._mappings[id(view)] = view, vma, file.get()
+            if prot & mmap.PROT_WRITE and flags & mmap.MAP_SHARED:
+                self._writable.add(id(view))
+                self._kernel.sanitizer.direct_mapping(file, vma.pages, +1)
             if USER_MAP.enabled:
                 USER_MAP.emit(**_describe_mapping(vma))
             return view
@@ -179,15 +198,23 @@ class Board:
         if key not in self._mappings:
             raise KernelError(EINVAL)
         _, vma, file = self._mappings.pop(key)
+        if key in self._writable:
+            self._writable.remove(key)
+            self._kernel.sanitizer.direct_mapping(file, vma.pages, -1)
         if USER_UNMAP.enabled:
             USER_UNMAP.emit(**_describe_mapping(vma))
         syscalls.sys_munmap(vma)
         file.put()
 
-    def _exit(self) -> None:
+    async def _exit(self) -> None:
+        held = [(vma.owner, vma.pages) for _, vma, _ in self._mappings.values()]
+        for holder, pages in (*held, *((file, file.pages) for file in self._process.files.values() if file.pages)):
+            self._kernel.sanitizer.held_at_exit(holder, pages, os.getpid())
         for key in list(self._mappings):
             self._unmap(key)
         self._process.exit()
+        await halt(self._kernel, all_closed=True)
+        self._status = verdict(self._machine, self._kernel, 0)
 
 
 def _describe_mapping(vma: Vma) -> dict[str, object]:

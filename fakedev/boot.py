@@ -4,6 +4,9 @@ from fakedev.errors import FakedevError
 from fakedev.klog import KernelLog
 from fakedev.machine import DEFAULT_DEVICE, Machine
 from fakedev.observe.attach import attach
+from fakedev.observe.faults import Faults
+from fakedev.observe.faults.debugfs import inject_attribute
+from fakedev.observe.sanitizer import BoardSanitizer
 from fakedev.plugin import parse_device
 from kdrv.core.errors import KernelError
 from kdrv.core.kernel import Kernel
@@ -12,13 +15,30 @@ from kdrv.dma.dma_buf_file import dma_buf_init
 from kdrv.ports.hooks import Hooks
 
 
-def boot(machine: Machine, log: KernelLog | None = None) -> Kernel:
+class MachineKernel(Kernel):
+    """A kernel with a log, a sanitizer and fault injection."""
+
+    sanitizer: BoardSanitizer
+
+    def __init__(self, log: KernelLog, *, thorough: bool) -> None:
+        super().__init__(Hooks(log=log))
+        self.faults = Faults(self.hooks)
+        self.sanitizer = BoardSanitizer(thorough=thorough)
+        self.hooks.on_finding = self.sanitizer.findings.report
+        self.tree.add(f"{DEBUGFS}/kmsg", Attribute(log.show))
+        self.tree.add(f"{DEBUGFS}/faults/inject", inject_attribute(self.faults))
+
+
+def boot(machine: Machine, log: KernelLog | None = None) -> MachineKernel:
     """A kernel with the machine's devices probed. Serve it inside `async with kernel.running()`."""
-    log = log or KernelLog()
-    kernel = Kernel(Hooks(log=log))
-    kernel.tree.add(f"{DEBUGFS}/kmsg", Attribute(log.show))
+    kernel = MachineKernel(log or KernelLog(), thorough=machine.strict or machine.report is not None)
     devices = [(spec, *parse_device(spec)) for spec in machine.devices or (DEFAULT_DEVICE,)]
+    for fault in machine.faults:
+        kernel.faults.inject(fault)
+    for plan in machine.plans:
+        kernel.faults.load(plan)
     attach(machine, kernel.hooks)
+    injector, kernel.hooks.injector = kernel.hooks.injector, None  # faults are for programs, not for probing
     with kernel.hooks.installed():
         dma_buf_init(kernel)
         for spec, device, keywords in devices:
@@ -26,4 +46,5 @@ def boot(machine: Machine, log: KernelLog | None = None) -> Kernel:
                 device.probe(kernel, **keywords)
             except KernelError as error:
                 raise FakedevError(f"cannot add device {spec}: {error.strerror}") from error
+    kernel.hooks.injector = injector
     return kernel

@@ -16,11 +16,19 @@ class Machine:
     dump_layers: str | None = None
     quiet: bool = False
     """No progress line, and no warnings about layers."""
+    faults: tuple[str, ...] = ()
+    """Each is POINT[:key=value,...]."""
+    plans: tuple[str, ...] = ()
+    strict: bool = False
+    report: str | None = None
+    """Where to leave the faults' counts and the findings, for a sweep or the pytest plugin."""
 
     def as_arguments(self) -> list[str]:
         """The command-line options that describe this machine."""
         values = [("device", spec) for spec in self.devices]
         values += [("trace-categories", words) for words in self.trace_categories]
-        paths = [("trace", self.trace), ("dump-layers", self.dump_layers)]
+        values += [("fault", spec) for spec in self.faults] + [("faults", plan) for plan in self.plans]
+        paths = [("report", self.report), ("trace", self.trace), ("dump-layers", self.dump_layers)]
         flags = ["--faithful"] * self.faithful + ["--verbose"] * self.verbose + ["--quiet"] * self.quiet
+        flags += ["--strict"] * self.strict
         return [f"--{name}={value}" for name, value in (*values, *paths) if value is not None] + flags

@@ -45,6 +45,8 @@ def kernel(machine: Machine, in_process: bool) -> Iterator[Syscalls]:
 
         with Board.from_machine(machine) as board:
             yield board
+        if board._status:
+            sys.exit(board._status)
     elif options := machine.as_arguments():
         raise FakedevError(f"the node is already running, so give {' '.join(options)} to `fakedev run` instead")
     else:

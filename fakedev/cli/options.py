@@ -22,6 +22,16 @@ _OPTIONS = (
         is_flag=True,
         help="Also trap stat and mmap, so that nodes are character devices, as libdrm's discovery needs. Slower.",
     ),
+    click.option(
+        "--fault",
+        "faults",
+        multiple=True,
+        metavar="POINT[:KEY=VALUE,...]",
+        help="Make something fail, such as dma_alloc:nth=2; may be repeated. `fakedev faults` lists the points.",
+    ),
+    click.option("--faults", "plans", multiple=True, metavar="PLAN.toml", help="Arm the faults of a plan."),
+    click.option("--strict", is_flag=True, help="Exit with a status other than 0 if the sanitizer finds anything."),
+    click.option("--report", hidden=True),
     click.option("--trace", metavar="FILE", help="Record what happens as JSON Lines, for `fakedev explain`."),
     click.option(
         "--trace-categories",

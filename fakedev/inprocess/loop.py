@@ -46,7 +46,7 @@ class KernelThread:
                 future.exception()
             raise
 
-    def stop(self, last: Callable[[], None]) -> None:
+    def stop(self, last: Callable[[], Awaitable[None]]) -> None:
         """End the calls in progress, run `last` in the kernel's thread, and end the thread."""
         if self._thread.is_alive():
             self._last = last
@@ -63,7 +63,7 @@ class KernelThread:
                 self._stopping = True
                 for task in filter(None, self._calls.values()):
                     task.signal(fatal=True)
-            self._last()
+            await self._last()
 
     def _start(self, function: Callable[[], object], task: Task | None, future: Future[Any]) -> None:
         if self._stopping:

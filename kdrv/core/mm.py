@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NewType
 
 from kdrv.core.errors import KernelError
 from kdrv.core.kref import Kref
+from kdrv.core.task import current_origin
 
 if TYPE_CHECKING:
     from kdrv.core.file import File
@@ -34,8 +35,15 @@ class Pages:
         self.size = size
         self.name = name
         """What messages call the buffer."""
+        self.label = ""
+        """What a program has called it."""
+        self.origin = current_origin()
         self.memory = _anonymous(size) if memory is None else memory
         self._is_anonymous = memory is None
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.name, self.label
 
     def expect_dense(self, start: int, size: int) -> None:
         """A hint that all of a range is about to be used. Huge pages then save the host a fault on each small one."""

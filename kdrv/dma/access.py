@@ -35,6 +35,7 @@ async def dma_buf_device_access(fd: int, bus: BusAddressSpace, *, write: bool) -
         dmabuf.resv.add_fence(fence, write=write)
         undo.callback(lambda: fence.signal(errno))
         await kernel.page_cache.reclaim([dmabuf.pages])
+        undo.enter_context(kernel.sanitizer.task([dmabuf.pages]))
         try:
             yield address, dmabuf.size
             errno = 0
@@ -43,4 +44,4 @@ async def dma_buf_device_access(fd: int, bus: BusAddressSpace, *, write: bool) -
             raise
         finally:
             with trio.CancelScope(shield=True):
-                await kernel.page_cache.reclaim([dmabuf.pages] if write else [])
+                await kernel.page_cache.reclaim([dmabuf.pages])

@@ -13,6 +13,7 @@ import select
 from contextlib import ExitStack
 from dataclasses import dataclass
 from errno import EBADF, EINVAL, ENOMEM, EPERM
+from typing import NoReturn
 
 from kdrv.core.errors import KernelError, fail_point, maybe_fail
 from kdrv.core.file import File, fget
@@ -23,12 +24,14 @@ from kdrv.core.wait import interruptible
 from kdrv.dma.fence import DmaResv, dma_fence_wait_all
 from kdrv.dma.mapping import BusAddressSpace
 from kdrv.ports.hardware import BusAddress
-from kdrv.ports.hooks import Tracepoint, traced
+from kdrv.ports.hooks import Tracepoint, report_finding, traced
 
-DMA_BUF_GET = fail_point("dma_buf_get", "an fd is not found to be a dma-buf", EBADF)
-DMA_BUF_ATTACH = fail_point("dma_buf_attach", "a device cannot attach to a buffer", ENOMEM)
-DMA_BUF_BEGIN_CPU_ACCESS = fail_point("dma_buf_begin_cpu_access", "a buffer cannot be made ready for the CPU", ENOMEM)
-DMA_BUF_VMAP = fail_point("dma_buf_vmap", "a buffer cannot be mapped into the kernel", ENOMEM)
+DMA_BUF_GET = fail_point("dma_buf_get", "an fd is not found to be a dma-buf", EBADF, "fd")
+DMA_BUF_ATTACH = fail_point("dma_buf_attach", "a device cannot attach to a buffer", ENOMEM, "buffer", "size")
+DMA_BUF_BEGIN_CPU_ACCESS = fail_point(
+    "dma_buf_begin_cpu_access", "a buffer cannot be made ready for the CPU", ENOMEM, "buffer", "size"
+)
+DMA_BUF_VMAP = fail_point("dma_buf_vmap", "a buffer cannot be mapped into the kernel", ENOMEM, "buffer", "size")
 EXPORTED = Tracepoint("address", "dma_buf_export")
 VMAPPED = Tracepoint("address", "dma_buf_vmap")
 VUNMAPPED = Tracepoint("address", "dma_buf_vunmap")
@@ -90,10 +93,11 @@ class DmaBuf(File):
         return self.pages.size
 
     def release(self) -> None:
+        self.kernel.sanitizer.dma_buf_released(self)
         self.on_release.close()
         if self.vmap_ptr:
             self.kernel.vmalloc.remove(self.vmap_ptr.vaddr)
-            raise RuntimeError(f"{self!r} was freed while vmapped {self.vmapping_counter} times")
+            _unbalanced_vmap(self, f"was freed while vmapped {self.vmapping_counter} times")
 
     def mmap(self, offset: int, length: int, prot: int, flags: int) -> Vma:
         if prot & mmap.PROT_EXEC:
@@ -135,7 +139,7 @@ def dma_buf_put(dmabuf: DmaBuf) -> None:
 @traced
 def dma_buf_attach(dmabuf: DmaBuf, bus: BusAddressSpace) -> DmaBufAttachment:
     """The caller must hold a reference until it detaches."""
-    maybe_fail(DMA_BUF_ATTACH, buffer=dmabuf.name, size=dmabuf.size)
+    maybe_fail(DMA_BUF_ATTACH, buffer=dmabuf.pages.names, size=dmabuf.size)
     attachment = DmaBufAttachment(dmabuf, bus)
     dmabuf.attachments.append(attachment)
     return attachment
@@ -160,7 +164,7 @@ def dma_buf_unmap_attachment(attachment: DmaBufAttachment) -> None:
 @traced
 async def dma_buf_begin_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
     """Wait for the devices that are using the buffer, and make its bytes current."""
-    maybe_fail(DMA_BUF_BEGIN_CPU_ACCESS, buffer=dmabuf.name, size=dmabuf.size)
+    maybe_fail(DMA_BUF_BEGIN_CPU_ACCESS, buffer=dmabuf.pages.names, size=dmabuf.size)
     dmabuf.cpu_access_begun = True
     CPU_ACCESS.emit(buffer=dmabuf.pages.name, begin=True, write=write)
     if blockers := dmabuf.resv.blockers(write=write, ignoring=current()):
@@ -182,7 +186,7 @@ async def dma_buf_end_cpu_access(dmabuf: DmaBuf, *, write: bool) -> None:
 @traced
 def dma_buf_vmap(dmabuf: DmaBuf) -> IosysMap:
     """Map the buffer into the kernel. Counted: repeats give the same address."""
-    maybe_fail(DMA_BUF_VMAP, buffer=dmabuf.name, size=dmabuf.size)
+    maybe_fail(DMA_BUF_VMAP, buffer=dmabuf.pages.names, size=dmabuf.size)
     if not dmabuf.ops.vmap:
         raise KernelError(EINVAL)
     if dmabuf.vmap_ptr is None:
@@ -196,9 +200,14 @@ def dma_buf_vmap(dmabuf: DmaBuf) -> IosysMap:
 @traced
 def dma_buf_vunmap(dmabuf: DmaBuf, mapping: IosysMap) -> None:
     if mapping is not dmabuf.vmap_ptr:
-        raise RuntimeError(f"{dmabuf!r} is not vmapped at {mapping.vaddr:#x}")
+        _unbalanced_vmap(dmabuf, f"is not vmapped at {mapping.vaddr:#x}")
     dmabuf.vmapping_counter -= 1
     if not dmabuf.vmapping_counter:
         dmabuf.kernel.vmalloc.remove(mapping.vaddr)
         dmabuf.vmap_ptr = None
         VUNMAPPED.emit(buffer=dmabuf.pages.name, kernel=mapping.vaddr)
+
+
+def _unbalanced_vmap(dmabuf: DmaBuf, problem: str) -> NoReturn:
+    report_finding("unbalanced_vmap", f"{dmabuf!r} {problem}", dmabuf.pages)
+    raise RuntimeError(f"{dmabuf!r} {problem}")

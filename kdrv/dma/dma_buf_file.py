@@ -30,13 +30,15 @@ def _writes(flags: int) -> bool:
 
 @traced
 async def dma_buf_sync(dmabuf: DmaBuf, sync: abi.dma_buf_sync) -> None:
-    access = dma_buf_end_cpu_access if sync.flags & abi.DMA_BUF_SYNC_END else dma_buf_begin_cpu_access
-    await access(dmabuf, write=_writes(sync.flags & ~abi.DMA_BUF_SYNC_END))
+    start, write = not sync.flags & abi.DMA_BUF_SYNC_END, _writes(sync.flags & ~abi.DMA_BUF_SYNC_END)
+    await (dma_buf_begin_cpu_access if start else dma_buf_end_cpu_access)(dmabuf, write=write)
+    dmabuf.kernel.sanitizer.cpu_sync(dmabuf, start=start, write=write)
 
 
 @traced
 async def dma_buf_set_name(dmabuf: DmaBuf, name: UserAddress) -> None:
     dmabuf.name = (await strndup_user(name, abi.DMA_BUF_NAME_LEN)).decode(errors="surrogateescape")
+    dmabuf.pages.label = dmabuf.name
     NAMED.emit(dmabuf=repr(dmabuf), buffer=dmabuf.pages.name, name=dmabuf.name)
 
 

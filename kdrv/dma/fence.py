@@ -3,12 +3,15 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from errno import EIO
 from functools import partial
 
+from kdrv.core.errors import fail_point
 from kdrv.core.task import Task
 from kdrv.core.wait import WaitQueue
 from kdrv.ports.hooks import Tracepoint
 
+FENCE_ERROR = fail_point("fence_error", "a fence signals an error, though its work is done", EIO, "driver")
 FENCE_SIGNALLED = Tracepoint("fence", "dma_fence_signal")
 FENCE_AWAITED = Tracepoint("fence", "dma_fence_wait")
 
@@ -47,6 +50,8 @@ class DmaFence:
     def signal(self, error: int = 0) -> None:
         if self.signalled:
             return
+        if not error and (options := FENCE_ERROR.fires(driver=self.timeline.driver)) is not None:
+            error = options["errno"]
         self.signalled, self.error, self.timestamp_ns, self.owner = True, error, time.monotonic_ns(), None
         FENCE_SIGNALLED.emit(fence=repr(self), errno=error)
         self.callbacks.wake_up()

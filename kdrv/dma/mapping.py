@@ -3,18 +3,20 @@
 Every buffer is contiguous on the bus and followed by an unmapped page, so an overrun is a fault that names the buffer.
 """
 
+from collections import deque
 from dataclasses import dataclass
 from errno import ENOMEM
 
 from kdrv.core.errors import KernelError, fail_point, maybe_fail
-from kdrv.core.kernel import Kernel
+from kdrv.core.kernel import VMALLOC_START, Kernel
 from kdrv.core.mm import PAGE_SIZE, Pages
 from kdrv.core.ranges import RangeMap
+from kdrv.core.task import Origin
 from kdrv.core.tree import DEBUGFS, Attribute
 from kdrv.ports.hardware import BusAddress, DmaFault
-from kdrv.ports.hooks import Tracepoint, pr_err, traced
+from kdrv.ports.hooks import Tracepoint, pr_err, report_finding, traced
 
-DMA_ALLOC = fail_point("dma_alloc", "there is no memory for a buffer", ENOMEM)
+DMA_ALLOC = fail_point("dma_alloc", "there is no memory for a buffer", ENOMEM, "size")
 ALLOCATED = Tracepoint("address", "dma_alloc")
 FREED = Tracepoint("address", "dma_free")
 DMA_MAP = Tracepoint("address", "dma_map")
@@ -23,6 +25,8 @@ DMA_UNMAP = Tracepoint("address", "dma_unmap")
 MAX_BUFFERS = 32768
 """Per pool. Each buffer is a mapping in our own process, and Linux allows a process 65530 of those."""
 _BUS_END = 1 << 40
+_USER_END = 1 << 57
+_UNMAPPED_KEPT = 1024
 
 
 class MemoryPool:
@@ -73,6 +77,9 @@ class BusAddressSpace:
 
     def __init__(self, kernel: Kernel, name: str, base: int) -> None:
         self.name = name
+        self._kernel = kernel
+        self._unmapped: deque[tuple[int, int, str, Origin]] = deque(maxlen=_UNMAPPED_KEPT)
+        """Where buffers were, to explain a late DMA."""
         self._ranges: RangeMap[Pages] = RangeMap(base, _BUS_END, PAGE_SIZE)
         self._mappings: dict[Pages, _Mapping] = {}
         kernel.tree.add(f"{DEBUGFS}/bus/{name}", Attribute(self._show))
@@ -95,20 +102,39 @@ class BusAddressSpace:
         if not mapping.count:
             self._ranges.remove(mapping.address)
             del self._mappings[pages]
+            self._unmapped.appendleft((mapping.address, pages.size, pages.name, pages.origin))
             DMA_UNMAP.emit(device=self.name, buffer=pages.name, bus=mapping.address, size=pages.size)
 
     def dma_view(self, address: int, size: int, *, write: bool = False) -> memoryview:
         nearest = self._ranges.at_or_below(address)
         if nearest and address + size <= nearest[0] + nearest[1]:
             start, _, pages = nearest
+            self._kernel.sanitizer.device_access(self, pages, address - start, address - start + size, write=write)
             view = pages.memory[address - start : address - start + size]
             return view if write else view.toreadonly()
-        access = f"DMA {'write' if write else 'read'} of {size} bytes at {address:#x}"
+        kind, problem, buffer = self._explain(address, size)
+        message = f"DMA {'write' if write else 'read'} of {size} bytes at {address:#x}{problem}"
+        report_finding(kind, message, buffer)
+        raise DmaFault(message)
+
+    def _explain(self, address: int, size: int) -> tuple[str, str, Pages | None]:
+        """A fault's kind, its cause, and the buffer to blame."""
+        nearest = self._ranges.at_or_below(address)
         if nearest and address < nearest[0] + nearest[1] + PAGE_SIZE:
             start, length, pages = nearest
-            beyond = address + size - start - length
-            raise DmaFault(f"{access} ends {beyond} bytes past the end of {pages.name} ({length} bytes at {start:#x})")
-        raise DmaFault(f"{access}, where no buffer is mapped")
+            where = f"{address + size - start - length} bytes past the end of {pages.name}"
+            return "dma_out_of_bounds", f" ends {where} ({length} bytes at {start:#x})", pages
+        nothing = ", where no buffer is mapped"
+        for start, length, name, origin in self._unmapped.copy():
+            if start <= address < start + length:
+                return "dma_after_free", f"{nothing}: {name} was, which {origin} created", None
+        if address >= VMALLOC_START:
+            mapped = self._kernel.vmalloc.at_or_below(address)
+            buffer = mapped[2] if mapped and address < mapped[0] + mapped[1] else None
+            return "cpu_address", f"{nothing}: it is a kernel address, and a device needs a bus address", buffer
+        if _BUS_END <= address < _USER_END:
+            return "cpu_address", f"{nothing}: it looks like a program's pointer, not a bus address", None
+        return "dma_out_of_bounds", nothing, None
 
     def _show(self) -> str:
         rows = (

@@ -67,6 +67,8 @@ class DrmDevice:
         self.unique = ""
         """Its name on the bus. Set by `drm_dev_register`."""
         self.unplugged = False
+        self.unplug: Callable[[], None] = lambda: None
+        """Takes the device away. Set by `drm_dev_register`."""
         self.master: DrmMaster | None = None
         self.names: Idr[GemObject] = Idr()
         """The objects that GEM_FLINK has named."""

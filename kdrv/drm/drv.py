@@ -23,6 +23,7 @@ def drm_dev_register(dev: DrmDevice, parent: str) -> str:
     """Add cardN and renderD(128+N) below the sysfs directory `parent`. Gives the device's debugfs directory."""
     ioctls = (*DRM_IOCTLS, *dev.driver.ioctls)
     dev.ioctls = {ioc_nr(entry.request.number): entry for entry in ioctls}
+    dev.unplug = partial(drm_dev_unplug, dev)
     dev.unique = posixpath.basename(parent)
     for minor, devname in _nodes(dev).items():
         open_file = partial(DrmFile, dev, render=minor >= DRM_RENDER_MINOR_BASE)

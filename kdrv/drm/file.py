@@ -16,14 +16,15 @@ from kdrv.core.ioctl import Ioctl, dispatch_ioctl, refuse
 from kdrv.core.kref import KMALLOC
 from kdrv.core.mm import Vma
 from kdrv.core.ranges import Idr
-from kdrv.core.task import current
+from kdrv.core.task import Origin, current, current_origin
 from kdrv.core.wait import interruptible
 from kdrv.dma.dma_buf import DmaBuf, dma_buf_put
 from kdrv.drm.auth import DrmMaster, drm_is_current_master, drm_master_open, drm_master_release
 from kdrv.drm.device import DrmDevice
 from kdrv.drm.gem import GemObject
-from kdrv.ports.hooks import Tracepoint, traced
+from kdrv.ports.hooks import FaultPoint, Tracepoint, traced
 
+UNPLUG = FaultPoint("unplug", "a DRM device goes away at an ioctl: ENODEV from then on")
 HANDLE_CREATED = Tracepoint("address", "drm_gem_handle_create")
 HANDLE_DELETED = Tracepoint("address", "drm_gem_handle_delete")
 
@@ -48,6 +49,7 @@ class DrmFile(File):
         self.client_name = ""
         self.magic = 0
         self.handles: Idr[GemObject] = Idr()
+        self.handle_origins: dict[int, Origin] = {}
         self.mappable: Counter[GemObject] = Counter()
         """How many handles it has to each object. One is the permission to map it."""
         self.prime_handles: dict[DmaBuf, int] = {}
@@ -70,6 +72,9 @@ class DrmFile(File):
         entry = self.dev.ioctls.get(ioc_nr(number))
         if entry is None:
             raise KernelError(EINVAL)
+        if UNPLUG.fires(request=entry.request.name) is not None:
+            self.dev.unplug()
+            raise KernelError(ENODEV)
         denied = (self.render and not entry.render_allow) or (entry.master_only and not drm_is_current_master(self))
         # The argument is copied even then, so EFAULT comes before EACCES.
         permitted = Ioctl(entry.request, refuse(EACCES)) if denied else entry
@@ -104,6 +109,9 @@ class DrmFile(File):
     def release(self) -> None:
         self.dev.files.remove(self)
         drm_master_release(self)
+        if not self.dev.unplugged:  # or the program could not have closed them
+            left = {handle: (obj.pages, self.handle_origins[handle]) for handle, obj in self.handles.items()}
+            self.kernel.sanitizer.handles_left(self, left)
         for handle, _ in self.handles.items():
             drm_gem_handle_delete(self, handle)
         if self.dev.driver.postclose:
@@ -115,6 +123,7 @@ def drm_gem_handle_create(file: DrmFile, obj: GemObject) -> int:
     """A new handle, with a reference of its own."""
     maybe_fail(KMALLOC, object="handle")
     handle = file.handles.alloc(obj)
+    file.handle_origins[handle] = current_origin()
     obj.handle_get()
     file.mappable[obj] += 1
     HANDLE_CREATED.emit(file=repr(file), handle=handle, object=repr(obj), buffer=obj.pages.name)
@@ -127,6 +136,7 @@ def drm_gem_handle_delete(file: DrmFile, handle: int) -> None:
     if obj is None:
         raise KernelError(EINVAL)
     HANDLE_DELETED.emit(file=repr(file), handle=handle, buffer=obj.pages.name)
+    del file.handle_origins[handle]
     if dmabuf := file.prime_buffers.pop(handle, None):
         if file.prime_handles.get(dmabuf) == handle:
             del file.prime_handles[dmabuf]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from fakedev.hw.nvdla import faults
 from fakedev.hw.nvdla.chains import CORES, Chain, is_tiny, ready_chains
 from fakedev.hw.nvdla.regfile import RegisterFile
 from kdrv.abi.nvdla.config import Config
@@ -30,6 +31,8 @@ class _Completion:
 
     bit: int
     units: dict[str, Mapping[str, int]] = field(default_factory=dict)
+    operations: tuple[int | None, ...] = ()
+    """Those of its chain, for fault conditions."""
 
 
 class Nvdla:
@@ -56,6 +59,7 @@ class Nvdla:
         self._registers = RegisterFile(self.config, self._irq.raise_irq)
         self._labels: dict[tuple[OpType, int], int] = {}
         self._finishing: list[deque[_Completion]] = []
+        self._hung: set[str] = set()
         if self._datapath:
             self._datapath.reset()
 
@@ -71,21 +75,35 @@ class Nvdla:
 
     async def advance(self) -> bool:
         busy = {unit for queue in self._finishing for completion in queue for unit in completion.units}
-        work: list[Chain | deque[_Completion]] = [*self._finishing, *ready_chains(self._registers, busy)]
+        work: list[Chain | deque[_Completion]] = [*self._finishing, *ready_chains(self._registers, busy | self._hung)]
         if not work:
             return False
         chosen = self._random.choice(work) if self._random else work[0]
         if isinstance(chosen, Chain):
-            await self._run(chosen)
-            chosen = self._completions(chosen)
+            if not (chosen := await self._start(chosen)):
+                return True
             self._finishing.append(chosen)
         due = [chosen.popleft() for _ in range(1 if self._random else len(chosen))]
         self._finishing = [queue for queue in self._finishing if queue]
-        self._complete(due)
+        await self._complete(due)
         return True
 
-    async def _run(self, chain: Chain) -> None:
+    async def _start(self, chain: Chain) -> deque[_Completion]:
+        """Run a chain, and give the interrupts that it has yet to raise."""
         operations = {op_type: self._labels.get((op_type, group)) for op_type, group in chain.processors.items()}
+        numbers = tuple(operations.values())
+        if faults.IRQ_SPURIOUS.fires(op=numbers) is not None:
+            self._irq.raise_irq()
+        if faults.ENGINE_HANG.fires(op=numbers) is not None:
+            self._hung.update(chain.units or ["BDMA"])
+            return deque()
+        await self._run(faults.maybe_flip_register(self._registers, chain, numbers), operations)
+        completions = self._completions(chain)
+        for completion in completions:
+            completion.operations = numbers
+        return completions
+
+    async def _run(self, chain: Chain, operations: Mapping[OpType, int | None]) -> None:
         if RUN.enabled:
             running = [
                 {"op": operations[op_type], "processor": op_type, "group": group}
@@ -129,9 +147,12 @@ class Nvdla:
                 idle = {}
         return queue or deque([_Completion(0, idle)])
 
-    def _complete(self, completions: list[_Completion]) -> None:
-        registers = self._registers
+    async def _complete(self, completions: list[_Completion]) -> None:
+        registers, operations = self._registers, completions[0].operations
+        if (late := faults.IRQ_DELAY.fires(op=operations)) is not None:
+            await trio.sleep(late["ms"] / 1000)
         for completion in completions:
             for name, results in completion.units.items():
                 (registers.bdma if name == "BDMA" else registers.grouped[name]).retire(results)
-        registers.glb.signal(sum(completion.bit for completion in completions))
+        lost = faults.IRQ_LOST.fires(op=operations) is not None
+        registers.glb.signal(sum(completion.bit for completion in completions), lost=lost)

@@ -228,9 +228,11 @@ class GlbUnit(Unit):
         """The status bit of a source, such as "cdma_wt"."""
         return self.registers["S_INTR_STATUS"].fields[f"{source}_done_status{group}"].mask
 
-    def signal(self, bits: int) -> None:
-        """Every interrupt is raised here."""
+    def signal(self, bits: int, *, lost: bool = False) -> None:
+        """Every interrupt is raised here. One that is `lost` shows only in the status."""
         self._status |= bits
+        if lost:
+            return
         if bits and IRQ.enabled:
             sources = [name for name, bit in self.registers["S_INTR_STATUS"].unpack(bits).items() if bit]
             IRQ.emit(bits=bits, sources=sources, masked=not bits & ~self._mask)

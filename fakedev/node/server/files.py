@@ -117,6 +117,8 @@ class Files:
     def _open_flags(self, inode: int) -> int:
         # Without NOFLUSH, closing any copy of an fd would write back every page of the inode.
         flags = fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE
+        if kind_of(inode) == Kind.BUFFER and self._context.kernel.sanitizer.thorough:
+            flags &= ~fuse.FOPEN_NOFLUSH  # RELEASE comes too late to tell a close from an exit
         if self.is_mappable(inode):
             # Direct I/O keeps read and write away from the cached pages, so that we can refuse them.
             return flags | fuse.FOPEN_DIRECT_IO * self._context.fuse.can_map_direct

@@ -36,6 +36,7 @@ class Opcode(IntEnum):
     STATFS = 17
     RELEASE = 18
     FSYNC = 20
+    FLUSH = 25
     INIT = 26
     OPENDIR = 27
     RELEASEDIR = 29

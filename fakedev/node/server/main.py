@@ -9,7 +9,8 @@ from typing import NoReturn
 
 import trio
 
-from fakedev.boot import boot
+from fakedev.boot import MachineKernel, boot
+from fakedev.halt import halt, verdict
 from fakedev.machine import Machine
 from fakedev.node.mountpoint import Mount
 from fakedev.node.process import Channel
@@ -17,22 +18,18 @@ from fakedev.node.seccomp import Traps
 from fakedev.node.server.context import Context
 from fakedev.node.server.tap import Tap
 from fakedev.observe.listeners import close_listeners
-from kdrv.core.kernel import Kernel
+from kdrv.core.syscalls import MMAP
 
 _SWITCH_INTERVAL = 0.0005
 """The loop needs the interpreter back several times per request, also while hardware computes in a thread."""
 _WIND_DOWN = 2.0
 
 
-def traps_for(machine: Machine, kernel: Kernel) -> Traps:
+def traps_for(machine: Machine, kernel: MachineKernel) -> Traps:
     """The system calls that the launcher is to stop."""
     requests = sorted({request.number for request in kernel.fd_requests})
-    return Traps(requests, every_mmap=machine.faithful, metadata=machine.faithful)
-
-
-def final_report(machine: Machine, kernel: Kernel, status: int) -> int:
-    """Runs once CMD has ended and all that it held is released. Gives the status that fakedev exits with."""
-    return status
+    fails_mmap = any(fault.point == MMAP.name for fault in kernel.faults)
+    return Traps(requests, every_mmap=machine.faithful or fails_mmap, metadata=machine.faithful)
 
 
 def serve(
@@ -64,7 +61,8 @@ def serve(
             status = parent.receive().get("status", 0)
             with trio.move_on_after(_WIND_DOWN):
                 await tap.wind_down()
-            status = final_report(machine, kernel, status)
+            await halt(kernel, all_closed=tap.all_closed)
+            status = verdict(machine, kernel, status)
             close_listeners(kernel.hooks)
             parent.send(status=status)
             leave()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import trio
 
 from fakedev.node import linux
+from fakedev.node.private import Kind, kind_of
 from fakedev.node.server.context import Context
 from fakedev.node.server.linger import Lingering
 from fakedev.node.server.readahead import Readahead
@@ -123,6 +124,8 @@ class HostPageCache(PageCache):
             start, end = window.overlap(offset, len(data))
             skipped = window.base + start - offset
             window.pages.memory[start:end] = data[skipped : skipped + end - start]
+            needs_sync = kind_of(window.inode) == Kind.BUFFER
+            self._context.kernel.sanitizer.cpu_wrote(window.pages, start, end, needs_sync=needs_sync)
 
     async def reclaim(self, buffers: Iterable[Pages]) -> None:
         # One pass is enough, and blocks no fault: a page that is read again meanwhile has the current bytes.

@@ -4,9 +4,12 @@ import os
 import resource
 import signal
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
+
+from fakedev.node import linux
 
 
 class Area(NamedTuple):
@@ -28,6 +31,7 @@ def _mask(*signals: int) -> int:
     return sum(1 << signum - 1 for signum in signals)
 
 
+_PF_EXITING = 4
 _IGNORED_BY_DEFAULT = _mask(signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
 _STOPPING = _mask(signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
@@ -48,6 +52,14 @@ def pending_signal(tid: int) -> Pending:
     if pending & deadly or status[b"State"][:1] in b"ZX":
         return Pending.DEATH
     return Pending.SIGNAL if pending & caught else Pending.NOTHING
+
+
+def exiting_process(tid: int) -> int | None:
+    """The process of a thread that is on its way out."""
+    with suppress(OSError):
+        if int(Path(f"/proc/{tid}/stat").read_bytes().rpartition(b")")[2].split()[6]) & _PF_EXITING:
+            return linux.process_of(tid)
+    return None
 
 
 def has_free_fd(tid: int) -> bool:

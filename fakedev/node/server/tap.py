@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from fakedev.node.private import Kind, kind_of
-from fakedev.node.server import fuse
+from fakedev.node.server import fuse, procfs
 from fakedev.node.server.calls import Calls, Pending
 from fakedev.node.server.context import Context
 from fakedev.node.server.files import Files, Handle
@@ -54,6 +54,7 @@ class Tap:
             Opcode.COPY_FILE_RANGE: self._no_copy,
             Opcode.LOOKUP: self._lookup,
             Opcode.OPEN: self._open,
+            Opcode.FLUSH: self._flush,
             Opcode.RELEASE: self._release,
             Opcode.READ: self._read,
             Opcode.WRITE: self._write,
@@ -61,6 +62,10 @@ class Tap:
             Opcode.POLL: self._calls.poll,
             Opcode.INTERRUPT: self._interrupt,
         }
+
+    @property
+    def all_closed(self) -> bool:
+        return not self._files.handles
 
     def start(self) -> None:
         self._context.spawn(self._relay.serve)
@@ -145,6 +150,13 @@ class Tap:
         if kind_of(request.inode) > Kind.NODE:
             raise KernelError(errno.ENXIO)  # through /proc/PID/fd; Linux says the same
         return self._calls.open(request, fuse.U32.unpack_from(request.body)[0])
+
+    async def _flush(self, request: Request) -> None:
+        """Comes with each close of a buffer's fd, if the sanitizer wants to know which were left to the exit."""
+        file = self._files.handles[fuse.U64.unpack_from(request.body)[0]].file
+        if file and file.pages and (pid := await self._context.workers.run(procfs.exiting_process, request.tid)):
+            self._context.kernel.sanitizer.held_at_exit(file, file.pages, pid)
+        self._fuse.reply(request.unique)
 
     def _release(self, request: Request) -> None:
         self._files.release(fuse.U64.unpack_from(request.body)[0])

@@ -9,6 +9,7 @@ import trio
 from kdrv.abi.nvdla import uapi
 from kdrv.core.errors import KernelError
 from kdrv.core.kernel import Kernel
+from kdrv.core.mm import Pages
 from kdrv.core.task import current
 from kdrv.core.uaccess import copy_array_from_user
 from kdrv.core.wait import interruptible, killable
@@ -68,18 +69,23 @@ async def _run(kernel: Kernel, device: NvdlaDevice, job: Job) -> None:
         await _take_turn(buffers, fence)
         with killable():
             async with device.queue:
-                await kernel.page_cache.reclaim(dmabuf.pages for dmabuf in buffers)
-                await device.nvdla_task_submit(job)
+                await _execute(kernel, device, job, [dmabuf.pages for dmabuf in buffers])
         errno = 0
     except KernelError as error:
         errno = error.errno
         raise
     finally:
+        fence.signal(errno)
+
+
+async def _execute(kernel: Kernel, device: NvdlaDevice, job: Job, buffers: list[Pages]) -> None:
+    await kernel.page_cache.reclaim(buffers)
+    with kernel.sanitizer.task(buffers, device.bus):
         try:
-            with trio.CancelScope(shield=True):
-                await kernel.page_cache.reclaim(dmabuf.pages for dmabuf in written)
+            await device.nvdla_task_submit(job)
         finally:
-            fence.signal(errno)
+            with trio.CancelScope(shield=True):
+                await kernel.page_cache.reclaim(buffers)  # free, unless a program has touched them meanwhile
 
 
 async def _take_turn(buffers: Mapping[DmaBuf, bool], fence: DmaFence) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fakedev.hw.nvdla.faults import BIT_FLIP, DMA_ERROR, choose_bit
 from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.constants import OpType, Precision
 from kdrv.ports.hardware import DmaBus, HardwareError
-from kdrv.ports.hooks import Tracepoint
+from kdrv.ports.hooks import Tracepoint, pr_err
 
 DMA_READ = Tracepoint("dma", "dma_read")
 DMA_WRITE = Tracepoint("dma", "dma_write")
@@ -79,7 +80,14 @@ class Dma:
 
     def read(self, region: Region) -> Array:
         """The runs as opaque items, without a copy."""
-        return self._map(region, write=False)
+        runs = self._map(region, write=False)
+        target = "activations" if region.what in ("input", "source") else "weights"
+        if (options := BIT_FLIP.fires(op=self.operation, target=target, size=runs.nbytes)) is not None:
+            check_size(region.what, (*region.shape, region.run))
+            runs, bit = runs.copy(order="C"), choose_bit(options, 8 * runs.nbytes)
+            runs.reshape(-1).view(np.uint8)[bit // 8] ^= 1 << bit % 8
+            pr_err(f"nvdla: bit {bit} of op {self.operation}'s {region.what} is flipped")
+        return runs
 
     def write(self, region: Region, values: Array) -> None:
         """`values` holds the runs one after the other. The gaps between them in memory are left alone."""
@@ -102,6 +110,8 @@ class Dma:
             sizes = {"size": region.run * math.prod(region.shape), "span": region.span}
             point.emit(op=self.operation, processor=self.op_type, what=region.what, bus=region.address, **sizes)
         try:
+            if DMA_ERROR.fires(op=self.operation, size=region.span) is not None:
+                raise HardwareError(f"bus error at {region.address:#x}")
             view = self.bus.dma_view(region.address, region.span, write=write)
         except HardwareError as fault:
             fault.args = (f"{'writing' if write else 'reading'} the {region.what}: {fault}",)

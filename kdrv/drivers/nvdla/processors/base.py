@@ -17,6 +17,9 @@ from kdrv.drivers.nvdla.errors import TaskError
 from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.network import Operation
 from kdrv.drivers.nvdla.regs import Unit
+from kdrv.ports.hooks import FaultPoint
+
+GROUP_BUSY = FaultPoint("group_busy", "an NVDLA register group is not idle when its turn comes", conditions=("op",))
 
 
 class State(Enum):
@@ -92,8 +95,9 @@ class Processor(ABC):
             unit.write("S_POINTER", producer=group_id)
 
     def check_idle(self, group: Group) -> None:
+        stuck = GROUP_BUSY.fires(op=group.operation.index) is not None
         for unit, group_id in self._in_use(group):
-            if unit.read("S_STATUS", f"status_{group_id}"):
+            if unit.read("S_STATUS", f"status_{group_id}") or stuck:
                 raise TaskError(f"register group {group_id} of {unit.name} is not idle", EBUSY)
 
     def enable(self, group: Group) -> None:

@@ -1,0 +1,65 @@
+"""The fault points that exist. Each is declared beside its code, so they are found in the devices' modules."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import entry_points
+from typing import TypeVar
+
+from fakedev.errors import FakedevError
+from fakedev.plugin import ENTRY_POINT_GROUP, unknown
+from kdrv.abi.ioctl import Request
+from kdrv.core import syscalls  # noqa: F401 - it has points, and no device need import it
+from kdrv.ports.hooks import FaultPoint
+
+_T = TypeVar("_T")
+
+
+class Catalog:
+    """It looks at the devices that are loaded, and loads the others only for a name that it cannot find."""
+
+    def __init__(self) -> None:
+        self._points: dict[str, FaultPoint] = {}
+
+    def all_points(self) -> list[FaultPoint]:
+        self._load_devices()
+        return sorted(self.loaded_points(), key=lambda point: point.name)
+
+    def loaded_points(self) -> list[FaultPoint]:
+        self._points = {}
+        for point in self._declared(FaultPoint):
+            if other := self._points.get(point.name):  # two devices may use one name
+                conditions = tuple(dict.fromkeys(other.conditions + point.conditions))
+                point = dataclasses.replace(other, options={**point.options, **other.options}, conditions=conditions)
+            self._points[point.name] = point
+        return list(self._points.values())
+
+    def point(self, name: str) -> FaultPoint:
+        key = name.lower().replace("-", "_")
+        for look in (self.loaded_points, self.all_points):
+            if key not in self._points:
+                look()
+        if key not in self._points:
+            raise FakedevError(unknown("fault point", name, self._points))
+        return self._points[key]
+
+    def request_names(self, *, everywhere: bool) -> set[str]:
+        if everywhere:
+            self._load_devices()
+        return {request.name for request in self._declared(Request)}
+
+    @cached_property
+    def _packages(self) -> set[str]:
+        return {"kdrv", *(entry.module.partition(".")[0] for entry in entry_points(group=ENTRY_POINT_GROUP))}
+
+    def _load_devices(self) -> None:
+        for entry in entry_points(group=ENTRY_POINT_GROUP):
+            with contextlib.suppress(Exception):  # whoever asks for that device is told what is wrong with it
+                entry.load()
+
+    def _declared(self, kind: type[_T]) -> Iterator[_T]:
+        for name, module in sorted(sys.modules.copy().items()):
+            if module and name.partition(".")[0] in self._packages:
+                yield from (value for value in list(vars(module).values()) if isinstance(value, kind))

@@ -1,0 +1,54 @@
+"""Findings: logged, traced, and kept for whoever asks."""
+
+import threading
+from dataclasses import asdict, dataclass
+
+from kdrv.core.mm import Pages
+from kdrv.ports.hooks import Tracepoint, pr_err
+
+FINDING = Tracepoint("finding", "finding")
+
+_LOGGED_PER_KIND = 20
+_KEPT_PER_KIND = 1000
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One mistake of a program, or of a driver."""
+
+    kind: str
+    message: str
+    buffer: str = ""
+    """Such as "gem#3", if it concerns one."""
+    origin: str = ""
+    """The process and the call that created the buffer."""
+
+    def __str__(self) -> str:
+        subject = f"{self.buffer}: " if self.buffer else ""
+        return f"{self.kind}: {subject}{self.message}" + (f"; created by {self.origin}" if self.origin else "")
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.all: list[Finding] = []
+        self._seen: dict[str, set[str]] = {}
+        self._lock = threading.Lock()
+
+    def report(self, kind: str, message: str, buffer: Pages | None = None) -> None:
+        """A mistake that is made in a loop is said once."""
+        finding = Finding(kind, message)
+        if buffer:
+            name = f'{buffer.name} "{buffer.label}"' if buffer.label else buffer.name
+            finding = Finding(kind, message, name, str(buffer.origin))
+        with self._lock:
+            seen, subject = self._seen.setdefault(kind, set()), buffer.name if buffer else message
+            if subject in seen or len(seen) == _KEPT_PER_KIND:
+                return
+            seen.add(subject)
+            count = len(seen)
+            self.all.append(finding)
+        FINDING.emit(**asdict(finding) | {"buffer": buffer.name if buffer else ""})
+        if count <= _LOGGED_PER_KIND:
+            pr_err(f"finding {finding}")
+        elif count == _LOGGED_PER_KIND + 1:
+            pr_err(f"further findings of the kind {kind} are counted, but not logged")

@@ -1,0 +1,65 @@
+"""Learning about writes that nobody announced: from a copy of the buffer, and from the host's page tables."""
+
+import ctypes
+import mmap
+from collections import Counter
+
+from kdrv.core.mm import PAGE_SIZE
+
+_PAGEMAP_ENTRY = 8
+_EXCLUSIVE, _SHARED, _SWAPPED = 1 << 56, 1 << 61, 1 << 62
+
+
+def page_range(start: int, end: int) -> range:
+    return range(start // PAGE_SIZE, -(-end // PAGE_SIZE))
+
+
+class Shadow:
+    """A copy of a buffer that an in-process program has mapped, and so can write unseen."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self.mappings: Counter[bool] = Counter()
+        """How many there are of a dma-buf (True), and of a node."""
+        self.by_device: set[range] = set()
+        """Pages whose changes are not the CPU's."""
+        self._copy = bytearray(memory)
+
+    def changes(self, memory: memoryview) -> list[int]:
+        """The pages that the CPU has changed since last time."""
+        if self._copy == memory:  # with a bytearray on the left, this is memcmp
+            return []
+        excused = {page for pages in self.by_device for page in pages}
+        changed = []
+        for page in page_range(0, len(memory)):
+            at = slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
+            if page not in excused and self._copy[at] != memory[at]:
+                changed.append(page)
+        memoryview(self._copy)[:] = memory
+        return changed
+
+
+class PageTables:
+    """Until it is written, even with zeros, anonymous memory is the host's shared zero page or no page at all."""
+
+    def __init__(self) -> None:
+        # While a forked child lives, written pages are shared too. This one shows when that is so.
+        self._canary = memoryview(mmap.mmap(-1, PAGE_SIZE, mmap.MAP_PRIVATE))
+        self._canary[0] = 1
+
+    def never_written(self, memory: memoryview, page: int) -> bool:
+        """False where the host cannot tell."""
+        # Reading the page also brings in one of a memfd, which then shows as shared.
+        if any(memory[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]):
+            return False
+        try:
+            flags, canary = _flags(memory, page), _flags(self._canary, 0)
+        except OSError:
+            return False
+        return bool(canary & _EXCLUSIVE) and not flags & (_EXCLUSIVE | _SHARED | _SWAPPED)
+
+
+def _flags(memory: memoryview, page: int) -> int:
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+        pagemap.seek((address // PAGE_SIZE + page) * _PAGEMAP_ENTRY)
+        return int.from_bytes(pagemap.read(_PAGEMAP_ENTRY), "little")
