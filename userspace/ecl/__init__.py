@@ -8,26 +8,9 @@ It has the `ecl*` functions and `ECL_*` constants, and above them a layer of obj
         print(data.get(queue))
 """
 
-from userspace.ecl import api, constants
+from userspace.ecl import api, constants, objects
 from userspace.ecl.api import *  # noqa: F403
 from userspace.ecl.constants import *  # noqa: F403
-from userspace.ecl.errors import EclError
-from userspace.ecl.memory import aligned_alloc
-from userspace.ecl.objects import Buffer, CommandQueue, Context, Event, Kernel, LocalMemory, Program, UserEvent
-from userspace.ecl.program import ecl_shared_section
+from userspace.ecl.objects import *  # noqa: F403
 
-__all__ = [
-    "Buffer",
-    "CommandQueue",
-    "Context",
-    "EclError",
-    "Event",
-    "Kernel",
-    "LocalMemory",
-    "Program",
-    "UserEvent",
-    "aligned_alloc",
-    "ecl_shared_section",
-]
-__all__ += api.__all__
-__all__ += constants.__all__
+__all__ = api.__all__ + constants.__all__ + objects.__all__

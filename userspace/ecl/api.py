@@ -18,7 +18,9 @@ from userspace.ecl.event import Callback, Event, wait_for_events
 from userspace.ecl.handle import Handle
 from userspace.ecl.kernel import Kernel
 from userspace.ecl.memory import DmaBufMem, Mem, UserMem
+from userspace.ecl.memory import aligned_alloc as aligned_alloc
 from userspace.ecl.program import Program
+from userspace.ecl.program import ecl_shared_section as ecl_shared_section
 from userspace.ecl.queue import Queue
 from userspace.ecl.spawn import MultiQueue
 from userspace.syscalls import Linux, Syscalls
@@ -312,4 +314,4 @@ def eclFinish(command_queue: object) -> None:
     Queue.valid(command_queue).finish()
 
 
-__all__ = [name for name in dir() if name.startswith("ecl")]
+__all__ = [name for name in dir() if name.startswith("ecl") or name == "aligned_alloc"]

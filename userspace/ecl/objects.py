@@ -18,6 +18,8 @@ from userspace.ecl.handle import Handle
 from userspace.files import StrPath, read_up_to
 from userspace.syscalls import Linux, Syscalls
 
+__all__ = ["Buffer", "CommandQueue", "Context", "EclError", "Event", "Kernel", "LocalMemory", "Program", "UserEvent"]
+
 _H = TypeVar("_H", bound=Handle)
 _Shape = int | Sequence[int]
 _MAX_ELF_SIZE = 1 << 30

@@ -40,8 +40,7 @@ def reverse_far(dsp: Any, buffer: int, source: int, target: int, count: int, loc
 
 def preprocess(buffer: NDArray[np.uint8], side: int, atom: int, line_stride: int, local: NDArray[np.uint8]) -> None:
     """In place: a square of grey pixels becomes NVDLA's input, with values from 0 to 127, one in each atom."""
-    pixels = local[: side * side].reshape(side, side)
-    pixels.flat = buffer[: side * side]
+    local[: side * side] = buffer[: side * side]
     lines = buffer[: side * line_stride].reshape(side, line_stride)
     lines[:] = 0
-    lines[:, : side * atom : atom] = pixels // 2
+    lines[:, : side * atom : atom] = local[: side * side].reshape(side, side) // 2
