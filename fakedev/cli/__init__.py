@@ -8,7 +8,21 @@ import click
 
 from fakedev.errors import FakedevError
 
-_COMMANDS = ("run", "mount", "demo", "doctor", "infer", "inspect", "explain", "compare", "play", "ecl-build", "sa")
+_COMMANDS = (
+    "run",
+    "mount",
+    "demo",
+    "doctor",
+    "infer",
+    "inspect",
+    "faults",
+    "sweep",
+    "explain",
+    "compare",
+    "play",
+    "ecl-build",
+    "sa",
+)
 
 
 class _LazyGroup(click.Group):

@@ -1,0 +1,85 @@
+"""What the fixtures give a test: a board in this process, or one for each program that the test runs."""
+
+import dataclasses
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from fakedev.board import Board
+from fakedev.errors import FakedevError
+from fakedev.machine import Machine
+from fakedev.observe.faults import Faults
+from fakedev.observe.faults.report import Report
+from fakedev.observe.listeners import listen
+from fakedev.observe.recorder import Recorder
+from fakedev.observe.sanitizer import Finding
+from fakedev.observe.tracefile import TraceReader
+from fakedev.sweep.launch import run_command
+from fakedev.testing.trace import Trace
+from kdrv.ports.hooks import Hooks
+from userspace.files import StrPath
+
+_TIMEOUT = 60
+
+
+class TracedBoard(Board):
+    """A Board that can keep a trace."""
+
+    def record(self) -> Trace:
+        """Start tracing. The result grows as things happen."""
+        trace = Trace()
+        listen(self._kernel.hooks, Recorder(trace.append))
+        return trace
+
+
+class NodeBoard:
+    """Runs programs, each on a fresh board with /dev nodes. Faults, findings and traces span all its runs."""
+
+    def __init__(self, machine: Machine, scratch: Path) -> None:
+        self.faults = Faults(Hooks())
+        """What is armed here is armed in each run. `nth` and the like count from the start of that run."""
+        self.findings: list[Finding] = []
+        self._machine = machine
+        self._scratch = scratch
+        self._traces: list[Trace] = []
+
+    def record(self) -> Trace:
+        """Start tracing. The result grows as each run ends."""
+        self._traces.append(Trace())
+        return self._traces[-1]
+
+    def run(self, argv: Sequence[StrPath], **keywords: Any) -> "subprocess.CompletedProcess[Any]":
+        """As `subprocess.run`, but by default with text output captured, and a timeout of 60 seconds."""
+        if isinstance(argv, str | os.PathLike):
+            argv = [argv]
+        faults = list(self.faults)
+        report_file, trace_file = self._scratch / "report.json", self._scratch / "trace.jsonl"
+        machine = dataclasses.replace(
+            self._machine,
+            faults=tuple(map(str, faults)),
+            report=str(report_file),
+            trace=str(trace_file) if self._traces else None,
+        )
+        defaults = {"timeout": _TIMEOUT, "text": True, "capture_output": not {"stdout", "stderr"} & keywords.keys()}
+        check, keywords = keywords.pop("check", False), defaults | keywords
+        if keywords["text"]:
+            keywords.setdefault("errors", "backslashreplace")
+        result = subprocess.run(run_command(machine, [os.fspath(word) for word in argv]), **keywords)
+        if (report := Report.take(report_file)) is None:
+            raise FakedevError(f"fakedev run failed with status {result.returncode}: {result.stderr or ''}".strip())
+        for fault in faults:
+            fault.reached += report.faults[str(fault)].reached
+            fault.fired += report.faults[str(fault)].fired
+        self.findings += report.findings
+        for trace in self._traces:
+            trace += _read(trace_file)
+        if check:
+            result.check_returncode()
+        return result
+
+
+def _read(path: Path) -> Iterator[Any]:
+    with TraceReader(path) as reader:
+        yield from reader

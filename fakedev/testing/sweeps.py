@@ -1,0 +1,74 @@
+"""The `fault_sweep` marker. Cases must exist before any test runs, so collection runs the test once, to count."""
+
+import inspect
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol  # pytest has no public way to run an item without reporting it
+
+from fakedev.errors import FakedevError
+from fakedev.sweep import cases
+
+COUNTS = pytest.StashKey[dict[str, int]]()
+"""On an item that is run to count: its fixture fills in how often each target was reached."""
+
+_FAULTS = pytest.StashKey[list[str]]()
+"""On the configuration, while a test is collected for the second time."""
+_FIXTURE = "_fakedev_fault"
+_CLEAN = "clean"
+
+
+def parametrize(metafunc: pytest.Metafunc) -> None:
+    if _FIXTURE not in metafunc.fixturenames:
+        pytest.fail(f"{metafunc.definition.name}: fault_sweep needs fakedev's `board` or `node` fixture", pytrace=False)
+    faults = metafunc.config.stash.get(_FAULTS, [])
+    metafunc.parametrize(_FIXTURE, [None, *faults], indirect=True, ids=[_CLEAN, *faults])
+
+
+def expand(collector: pytest.Collector, name: str, obj: object, clean: list[Any]) -> list[Any]:
+    """The clean items, one for each set of the test's own parameters, each followed by its faults."""
+    stash = collector.config.stash
+    if _FAULTS in stash:
+        return clean
+    wanted = [_faults_of(item) for item in clean]
+    stash[_FAULTS] = list(dict.fromkeys(fault for faults in wanted for fault in faults))
+    try:
+        every = collector.ihook.pytest_pycollect_makeitem(collector=collector, name=name, obj=obj)
+    finally:
+        width = len(stash[_FAULTS]) + 1
+        del stash[_FAULTS]
+    # Ours is the last parameter, so each clean item begins a row of `width` items.
+    rows = [every[start : start + width] for start in range(0, len(every), width)]
+    return [
+        item
+        for row, faults in zip(rows, wanted, strict=True)
+        for item in row
+        if item.callspec.params[_FIXTURE] in (None, *faults)
+    ]
+
+
+def _faults_of(item: pytest.Function) -> list[str]:
+    """If the clean case fails or is skipped there are none, and it will say why when its turn comes."""
+    marker = item.get_closest_marker("fault_sweep")
+    if marker is None:
+        return []
+    try:
+        if marker.kwargs.keys() - {"sample", "seed"}:
+            raise FakedevError("fault_sweep takes points, sample= and seed=")
+        counts = item.stash[COUNTS] = dict.fromkeys(cases.targets(marker.args), 0)
+    except FakedevError as error:
+        raise pytest.Collector.CollectError(f"{item.originalname}: {error}") from None
+    if inspect.iscoroutinefunction(item.obj) and _in_trio_mode(item.config):
+        item.add_marker("trio")  # as pytest-trio will, after collection
+    if not all(report.passed for report in runtestprotocol(item, log=False)):
+        return []
+    if not any(counts.values()):
+        raise pytest.Collector.CollectError(f"{item.name}: the test reaches none of the fault points to sweep")
+    return cases.occurrences(counts, **marker.kwargs)
+
+
+def _in_trio_mode(config: pytest.Config) -> bool:
+    try:
+        return bool(config.getini("trio_mode"))
+    except ValueError:
+        return False
