@@ -99,8 +99,8 @@ def test_a_reply_is_polled_for_and_read_once(board, endpoint, flag):
         (call(counts=(9, 0)), errno.EINVAL, "num_inputs is 9"),
         (call(counts=(0, 9)), errno.EINVAL, "num_outputs is 9"),
         (call(0x100), errno.EINVAL, "num_inputs is 0"),
-        (call(counts=(0, 1)), errno.EFAULT, "outputs[0].address: no buffer is attached at 0x0"),
-        (call(inputs=[(0x8000_0000, 4097)]), errno.EFAULT, "inputs[0].size: DMA read of 4097 bytes"),
+        (call(counts=(0, 1)), errno.EFAULT, "outputs[0].address is 0x0, where no buffer is attached"),
+        (call(inputs=[(0x8000_0000, 4097)]), errno.EFAULT, "inputs[0].size is 4097, which runs past the end"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

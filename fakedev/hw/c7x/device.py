@@ -17,8 +17,10 @@ from kdrv.ports.remoteproc import Channel
 if TYPE_CHECKING:
     from fakedev.hw.c7x.firmware import Firmware
 
-C7X_CALL = FaultPoint("c7x_call", "the firmware answers a call with an error, and runs nothing", {"errno": EIO})
-C7X_CRASH = FaultPoint("c7x_crash", "the firmware crashes on a call, and its endpoints go away")
+C7X_CALL = FaultPoint(
+    "c7x_call", "the firmware answers a call with an error, and runs nothing", {"errno": EIO}, ("kernel",)
+)
+C7X_CRASH = FaultPoint("c7x_crash", "the firmware crashes on a call, and its endpoints go away", conditions=("kernel",))
 CALL_DONE = Tracepoint("dsp", "c7x_call_done")
 
 _TRACE_LINES = 256

@@ -12,14 +12,14 @@ import numpy as np
 from fakedev.errors import FakedevError
 from fakedev.hw.c7x import kernels as built_in
 from fakedev.hw.c7x.dsp import Dsp, Kernel
-from fakedev.hw.c7x.memory import Buffer
+from fakedev.hw.c7x.memory import Buffer, OutOfBounds
 from fakedev.hw.c7x.messages import BadCall
 from fakedev.hw.c7x.streams import Stream, StreamError
 from fakedev.hw.kernel_files import describe_failure, load_kernel_file
 from kdrv.abi.c7x import rpc
 from kdrv.abi.c7x.templates import TemplateError
 from kdrv.ports.hardware import DmaBus, DmaFault
-from kdrv.ports.hooks import Tracepoint, pr_warn
+from kdrv.ports.hooks import Tracepoint, pr_warn, report_finding
 
 KERNEL_START = Tracepoint("dsp", "c7x_kernel_start")
 
@@ -48,6 +48,8 @@ class Firmware:
         except BadCall as error:
             raise BadCall(f"{name}: {error}", error.errno) from None
         except DmaFault as error:
+            if isinstance(error, OutOfBounds):  # the bus reports the others
+                report_finding("dma_out_of_bounds", f"{name}: {error}")
             raise BadCall(f"{name}: {error}", EFAULT) from None
         except (Exception, SystemExit) as error:
             errno = EINVAL if isinstance(error, TemplateError | StreamError) else EIO
@@ -59,12 +61,15 @@ class Firmware:
         buffers = []
         for index, each in enumerate(descriptors):
             buffers.append(Buffer(f"{role}[{index}]", each.address, each.size, role == "outputs", self._bus, halted))
-            for field, size in (("address", 0), ("size", each.size)):
+            # Only its two ends, and no bytes: the sanitizer must not take this for the kernel's own access.
+            for field, address, cause in (
+                ("address", each.address, f"{each.address:#x}, where no buffer is attached"),
+                ("size", each.address + each.size, f"{each.size}, which runs past the end of its buffer"),
+            ):
                 try:
-                    self._bus.dma_view(each.address, size, write=role == "outputs")
-                except DmaFault as error:
-                    cause = error if size else f"no buffer is attached at {each.address:#x}"
-                    raise BadCall(f"{role}[{index}].{field}: {cause}", EFAULT) from None
+                    self._bus.dma_view(address, 0)
+                except DmaFault:
+                    raise BadCall(f"{role}[{index}].{field} is {cause}", EFAULT) from None
         return buffers
 
     def _warn_once(self, name: str, dsp: Dsp) -> None:

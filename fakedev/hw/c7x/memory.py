@@ -15,6 +15,10 @@ class Halted(BaseException):
     """The DSP was stopped while a kernel ran. Not an Exception, so that no kernel catches it by accident."""
 
 
+class OutOfBounds(DmaFault):
+    """An access leaves the buffer that the call described, though perhaps not its pages."""
+
+
 class Origin(NamedTuple):
     """The step of a stream that an address came from."""
 
@@ -44,7 +48,7 @@ class Buffer:
 
     def array(self, dtype: Any = np.uint8) -> NDArray[Any]:
         """All of it as a numpy array, without a copy. An input's is read-only."""
-        return elements(self + 0, np.dtype(dtype))[0]
+        return elements(self + 0, np.dtype(dtype), write=self._writable)[0]
 
     def view(self, *, write: bool) -> memoryview:
         # Looked up for each access, as an IOMMU would: the program may detach a buffer while a kernel runs.
@@ -52,7 +56,7 @@ class Buffer:
             raise Halted
         if write and not self._writable:
             raise DmaFault(f"store to {self.name}, which is read-only: pass the buffer as an output")
-        return self._bus.dma_view(self.address, self.size, write=self._writable)
+        return self._bus.dma_view(self.address, self.size, write=write)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ def out_of_bounds(lane_0: Pointer, lane: int, element: int, *, write: bool) -> D
     where = (
         f"starts {-start} bytes before" if start < 0 else f"ends {start + element - buffer.size} bytes past the end of"
     )
-    return DmaFault(
+    return OutOfBounds(
         f"DMA fault at {lane_0.origin or 'a plain pointer'}, lane {lane}: the {'store' if write else 'load'} at"
         f" {buffer.address + start:#x} {where} {buffer.name} ({buffer.size} bytes at {buffer.address:#x})"
     )

@@ -10,7 +10,7 @@ from kdrv.core.mm import Pages
 from kdrv.dma.mapping import BusAddressSpace
 from kdrv.drivers.c7x.rpmsg_char import RpmsgCtrldev
 from kdrv.drivers.c7x.virtio_rpmsg import Message, VirtprocInfo
-from kdrv.ports.hardware import HardwareError
+from kdrv.ports.hardware import BusAddress, HardwareError
 from kdrv.ports.hooks import Tracepoint, pr_err, pr_info, traced
 from kdrv.ports.remoteproc import Channel, RemoteProcessor
 
@@ -25,7 +25,7 @@ class Rproc:
         self.bus = bus
         self.directory = directory
         self.state = "offline"
-        self.attached: Counter[Pages] = Counter()
+        self.attached: Counter[tuple[BusAddress, Pages]] = Counter()
         """The buffers that the processor can reach, with the number of open files that lend it each."""
         self._power = 0
         self._subdevices = ExitStack()
@@ -75,16 +75,21 @@ class Rproc:
         pr_info(f"remoteproc: {self.bus.name} is {state}")
 
     async def _deliver(self, message: Message) -> bytes | None:
-        # Only the firmware knows which buffers a message names, so all are made current. Nothing adds a fence:
-        # as on a board, the reply is the only sign that the processor has finished with them.
-        await self.kernel.page_cache.reclaim(list(self.attached))
-        try:
-            reply = await self.core.deliver(*message)
-        except HardwareError as error:
-            self.rproc_report_crash(str(error))
-            return None
-        await self.kernel.page_cache.reclaim(list(self.attached))
+        # Nothing adds a fence: as on a board, the reply is the only sign that the processor has finished.
+        addresses, cache = self.core.addresses(message.data), self.kernel.page_cache
+        buffers = self._buffers_at(addresses)
+        await cache.reclaim(buffers)
+        with self.kernel.sanitizer.task(buffers):
+            try:
+                reply = await self.core.deliver(*message)
+            except HardwareError as error:
+                self.rproc_report_crash(str(error))
+                return None
+            await cache.reclaim(self._buffers_at(addresses))  # some may have been freed meanwhile
         return reply
+
+    def _buffers_at(self, addresses: list[int]) -> list[Pages]:
+        return [pages for start, pages in self.attached if any(0 <= each - start < pages.size for each in addresses)]
 
     def _add_virtio_device(self, channels: list[Channel]) -> None:
         virtio = f"{self.directory}/rproc-virtio.0.auto/virtio0"

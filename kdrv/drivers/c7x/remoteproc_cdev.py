@@ -34,19 +34,19 @@ async def rproc_attach_dmabuf(file: "RprocFile", data: abi.rproc_dma_buf_attach_
         if dmabuf not in file.addresses:
             attachment = dma.dma_buf_attach(dmabuf, rproc.bus)
             undo.callback(dma.dma_buf_detach, attachment)
-            file.addresses[dmabuf] = dma.dma_buf_map_attachment(attachment)
+            file.addresses[dmabuf] = address = dma.dma_buf_map_attachment(attachment)
             undo.callback(dma.dma_buf_unmap_attachment, attachment)
-            rproc.attached[dmabuf.pages] += 1
-            undo.callback(rproc_detach_dmabuf, rproc, dmabuf.pages)
+            rproc.attached[address, dmabuf.pages] += 1
+            undo.callback(rproc_detach_dmabuf, rproc, address, dmabuf.pages)
             file.on_release.push(undo.pop_all())
     data.da = file.addresses[dmabuf]
 
 
 @traced
-def rproc_detach_dmabuf(rproc: Rproc, pages: Pages) -> None:
-    rproc.attached[pages] -= 1
-    if not rproc.attached[pages]:
-        del rproc.attached[pages]
+def rproc_detach_dmabuf(rproc: Rproc, address: BusAddress, pages: Pages) -> None:
+    rproc.attached[address, pages] -= 1
+    if not rproc.attached[address, pages]:
+        del rproc.attached[address, pages]
 
 
 def _set_shutdown_on_release(file: "RprocFile", switch: abi.rproc_switch) -> None:

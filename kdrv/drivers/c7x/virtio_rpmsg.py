@@ -14,7 +14,7 @@ from kdrv.core.kernel import Kernel
 from kdrv.core.wait import WaitQueue
 from kdrv.ports.hooks import FaultPoint, Tracepoint, pr_err, pr_warn, traced
 
-RPMSG_SEND = fail_point("rpmsg_send", "a message cannot be sent to a remote processor", ENOMEM)
+RPMSG_SEND = fail_point("rpmsg_send", "a message cannot be sent to a remote processor", ENOMEM, "size")
 RPMSG_LOST = FaultPoint("rpmsg_lost", "a remote processor's reply never arrives")
 SENT = Tracepoint("dsp", "rpmsg_send")
 RECEIVED = Tracepoint("dsp", "rpmsg_recv")
@@ -89,7 +89,7 @@ class VirtprocInfo:
                 reply = await self._deliver(self._svq[0])
                 await trio.lowlevel.checkpoint_if_cancelled()
                 src, dst, _ = self._svq.popleft()
-                if reply is not None and RPMSG_LOST.fires(size=len(reply)) is None:
+                if reply is not None and RPMSG_LOST.fires() is None:
                     self.rpmsg_recv_single(Message(dst, src, reply))
                 self.changed.wake_up()
 
