@@ -5,5 +5,5 @@
      '- server  a trio loop with the tap, pyfuse3 and the drivers; workers for whatever may wait on that loop
          '- guardian  forces the unmount when the server dies
 
-Only `fakedev.node.server` imports trio or pyfuse3, and only the server process imports it.
+Only the server process imports trio and pyfuse3. Its code is in `fakedev.node.server`.
 """

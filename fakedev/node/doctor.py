@@ -15,10 +15,10 @@ from fakedev.node.launcher import refuse_nesting
 from fakedev.node.mountpoint import mount_directly, open_fuse_device
 from fakedev.node.process import require_pyfuse3
 from fakedev.node.seccomp import Traps, install_filter
+from fakedev.node.server.fuse import DIRECT_IO_ALLOW_MMAP
 
 _TIME_LIMIT = 10
 _INIT_FLAGS = struct.Struct("=52xQ")
-_DIRECT_IO_ALLOW_MMAP = 1 << 36
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,7 @@ def _mount() -> int:
 
 
 def _direct_mmap() -> None:
-    if (
-        not _INIT_FLAGS.unpack_from(os.read(_mount(), 1 << 16).ljust(_INIT_FLAGS.size, b"\0"))[0]
-        & _DIRECT_IO_ALLOW_MMAP
-    ):
+    if not _INIT_FLAGS.unpack_from(os.read(_mount(), 1 << 16).ljust(_INIT_FLAGS.size, b"\0"))[0] & DIRECT_IO_ALLOW_MMAP:
         raise FakedevError("needs Linux 6.6; without it, `read` on a dma-buf or a node gives a buffer's bytes")
 
 

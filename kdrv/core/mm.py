@@ -39,7 +39,8 @@ class Pages:
         """What a program has called it."""
         self.origin = current_origin()
         self.memory = _anonymous(size) if memory is None else memory
-        self._is_anonymous = memory is None
+        self.foreign = memory is not None
+        """The memory is a program's own, which it can change without going through a mapping of ours."""
 
     @property
     def names(self) -> tuple[str, str]:
@@ -47,7 +48,7 @@ class Pages:
 
     def expect_dense(self, start: int, size: int) -> None:
         """A hint that all of a range is about to be used. Huge pages then save the host a fault on each small one."""
-        if self._is_anonymous and isinstance(self.memory.obj, mmap.mmap) and start < self.size:
+        if not self.foreign and isinstance(self.memory.obj, mmap.mmap) and start < self.size:
             with suppress(OSError):
                 self.memory.obj.madvise(mmap.MADV_HUGEPAGE, start, size)
 

@@ -32,7 +32,7 @@ class CharDevice:
     ioctls: Sequence[Ioctl] = ()
     """All that its files answer, so that the requests which return an fd are known before a program starts."""
     aperture: RangeMap[Pages] | None = None
-    """The pages that `mmap` can reach at each offset of the node."""
+    """The pages that `mmap` can reach at each offset of the node: from 4 GiB up, and at least 16 MiB apart."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import select
 from collections import Counter
 from errno import EAGAIN
 
+from fakedev.node import linux
 from fakedev.node.server import fuse, names, workers
 from fakedev.plugin import Device, integer
 from kdrv.core.device import device_del, misc_register
@@ -116,6 +117,11 @@ async def increment(file, args):
         await file.kernel.page_cache.reclaim([dmabuf.pages])
 
 
+async def mark_foreign(file, args):
+    with await dma_buf_get(args.a) as dmabuf:
+        dmabuf.pages.foreign = True
+
+
 async def kind(file, args):
     """0 if fd `a` is this very file, 1 for another of ours, 2 for the host's, and 3 if closed. `b` gets the pid."""
     found, args.b = await current().fdget(args.a), current().pid
@@ -135,6 +141,7 @@ IOCTLS = (
     Ioctl(abi.BUG, bug),
     Ioctl(abi.INCREMENT, increment),
     Ioctl(abi.KIND, kind),
+    Ioctl(abi.MARK_FOREIGN, mark_foreign),
 )
 
 
@@ -172,6 +179,7 @@ def probe(kernel, old_kernel=0):
     _spy(workers.Workers, "run", lambda _, function, *rest: f"job {function.__name__}", rig.counts)
     if old_kernel:
         fuse.DIRECT_IO_ALLOW_MMAP = 0
+        linux.PIDFD_THREAD = 1 << 20  # a flag that the host does not know
 
 
 RIG = Device(probe, options={"old_kernel": integer})

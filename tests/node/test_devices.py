@@ -12,7 +12,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from kdrv.abi import drm
+from kdrv.abi import dma_buf, drm, udmabuf
 from kdrv.abi.ioctl import ioc
 from tests.node import rig_abi as abi
 from tests.node.client import PAGE, RENDER, Buffer, call, driver_name, failure, libc, linux, result_of, state
@@ -203,3 +203,18 @@ def test_faithful_metadata():
     assert libc.fstatfs(buffer.fd, statfs) == 0 and statfs[0] == 0x444D4142
     assert failure(linux.mmap, linux.open("/dev/rig"), PAGE) == "ENODEV"
     assert failure(linux.mmap, buffer.fd, PAGE, 0, mmap.PROT_READ | mmap.PROT_EXEC) == "EPERM"
+
+
+@under_node("--device=udmabuf", "--device=rig")
+def test_only_changed_bytes_go_back_to_foreign_memory():
+    memory = os.memfd_create("memory", os.MFD_ALLOW_SEALING)
+    os.write(memory, b"." * 2 * PAGE)
+    fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+    fd = result_of(linux.open("/dev/udmabuf"), udmabuf.UDMABUF_CREATE, memfd=memory, size=2 * PAGE)
+    call(linux.open("/dev/rig"), abi.MARK_FOREIGN, a=fd)
+    view = linux.mmap(fd, 2 * PAGE)
+    for ours, theirs in ((b"ab", b"CD"), (b"\0e", b"F\0")):
+        view[PAGE - 1 : PAGE + 1] = ours
+        os.pwrite(memory, theirs, PAGE + 1)
+        call(fd, dma_buf.DMA_BUF_IOCTL_SYNC, flags=dma_buf.DMA_BUF_SYNC_RW)
+        assert os.pread(memory, 6, PAGE - 2) == b"." + ours + theirs + b"." == view[PAGE - 2 : PAGE + 4]

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import random
 import select
 import signal
 import threading
@@ -75,9 +76,10 @@ def test_read_around_neither_touches_neighbours_nor_shifts_a_buffer():
     for number, (_, through_fd) in enumerate(pairs):
         for page in range(3):
             through_fd.store(page * PAGE, 10 * number + page + 1)
+    faults = state()["fault"] + len(buffers)
     for number, (through_node, _) in enumerate(pairs):
         assert [through_node.load(page * PAGE) - 10 * number for page in (1, 0, 2)] == [2, 1, 3]
-    faults = state()["fault"]
+    assert state()["fault"] == faults, "a READ that starts before its buffer was refused"
     assert [through_node.load(0) for through_node, _ in pairs] == [1, 11, 21]
     assert state()["fault"] == faults, "a fault in one buffer took pages from another"
 
@@ -210,8 +212,10 @@ def use_fds_without_being_dumpable():
     assert driver_name(node) == "nvdla"
 
 
-def test_fds_are_identified_by_copying_them_and_closing_the_copy_flushes_nothing():
-    result = run(*calling(use_fds_without_being_dumpable), options=RIG)
+@pytest.mark.parametrize("old_kernel", [0, 1])
+def test_fds_are_identified_by_copying_them_and_closing_the_copy_flushes_nothing(old_kernel):
+    options = ["--device=nvdla", f"--device=rig,old_kernel={old_kernel}"]
+    result = run(*calling(use_fds_without_being_dumpable), options=options)
     assert result.returncode == 0, result.stderr
 
 
@@ -302,10 +306,19 @@ def test_filling_a_buffer_stays_in_bulk_after_the_host_gives_up_reading_around()
 
 
 @under_node(*RIG, timeout=30)
-def test_an_owner_that_never_stops_writing_does_not_starve_the_other_mapping():
+def test_an_owner_that_never_stops_faulting_neither_blocks_nor_starves_the_other_mapping():
     buffer = Buffer(linux.open(RENDER), 4096 * PAGE)
     through_node, through_fd = buffer.through_node(), buffer.through_fd()
-    with meanwhile(lambda: ctypes.memset(through_node.address + PAGE, 1, buffer.size - PAGE)):
-        for value in range(10):
-            through_node.store(0, value)
-            assert through_fd.load(0) == value
+
+    def fill():
+        ctypes.memset(through_node.address + PAGE, 1, buffer.size - PAGE)
+
+    def scatter():  # its faults lock pages in the midst of what is being invalidated
+        through_node.store(random.randrange(1, 4096) * PAGE, 1)
+
+    for steps in ([fill], [scatter, scatter]):
+        with meanwhile(*steps):
+            for value in range(15):
+                through_node.store(0, value)
+                through_node.store(buffer.size - 4, value)
+                assert through_fd.load(0) == value

@@ -6,10 +6,10 @@ import select
 import stat
 import struct
 from enum import IntEnum
+from mmap import PAGESIZE
 from typing import NamedTuple
 
 from fakedev.node.private import Kind, kind_of
-from kdrv.core.mm import PAGE_SIZE
 
 ROOT_ID = 1
 MAX_WRITE = 1 << 20
@@ -103,7 +103,7 @@ class Request(NamedTuple):
 
 def _attributes(inode: int, size: int) -> bytes:
     """struct fuse_attr for a file with no name."""
-    return _ATTR.pack(inode, size, size // 512, stat.S_IFREG | 0o600, 1, os.geteuid(), os.getegid(), PAGE_SIZE)
+    return _ATTR.pack(inode, size, size // 512, stat.S_IFREG | 0o600, 1, os.geteuid(), os.getegid(), PAGESIZE)
 
 
 def attr_out(inode: int, size: int) -> bytes:
@@ -124,7 +124,7 @@ class Connection:
         self.fd = fd
         self.can_map_direct = False
         """Files opened with FOPEN_DIRECT_IO can be mapped (Linux 6.6)."""
-        self._buffer = memoryview(bytearray(MAX_WRITE + PAGE_SIZE))
+        self._buffer = memoryview(bytearray(MAX_WRITE + PAGESIZE))
         os.set_blocking(fd, False)
 
     def receive(self) -> Request | None:
@@ -155,7 +155,7 @@ class Connection:
             offered |= U32.unpack_from(request.body, _INIT_IN.size)[0] << 32
         high, low = divmod(offered & (_WANTED | DIRECT_IO_ALLOW_MMAP), 1 << 32)
         self.can_map_direct = bool(offered & DIRECT_IO_ALLOW_MMAP)
-        limits = (_MAX_BACKGROUND, _MAX_BACKGROUND, MAX_WRITE, 1, MAX_WRITE // PAGE_SIZE, 0)
+        limits = (_MAX_BACKGROUND, _MAX_BACKGROUND, MAX_WRITE, 1, MAX_WRITE // PAGESIZE, 0)
         self.reply(request.unique, _INIT_OUT.pack(7, min(minor, _MINOR_VERSION), max_readahead, low, *limits, high))
 
     def reply(self, unique: int, *parts: bytes | memoryview) -> None:

@@ -9,7 +9,7 @@ no READ of the *owner* waits for long, and an inode that becomes the owner has a
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from errno import EIO
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from fakedev.node.private import Kind, kind_of
 from fakedev.node.server.context import Context
 from fakedev.node.server.linger import Lingering
 from fakedev.node.server.readahead import Readahead
+from fakedev.node.server.shadow import Shadow
 from fakedev.node.server.tickets import Tickets
 from kdrv.core.file import File
 from kdrv.core.kref import Kref
@@ -61,7 +62,8 @@ class _Span(NamedTuple):
 
 
 class _Buffer:
-    def __init__(self, serial: int, owner: int, readahead: Readahead) -> None:
+    def __init__(self, serial: int, owner: int, readahead: Readahead, shadow: Shadow | None) -> None:
+        self.shadow = shadow
         self.serial = serial
         self.readahead = readahead
         self.owner = owner
@@ -95,7 +97,8 @@ class HostPageCache(PageCache):
         buffer = self._buffers.get(window.pages)
         if buffer is None:
             readahead = Readahead(self._context, self._tickets, window.pages)
-            buffer = self._buffers[window.pages] = _Buffer(next(self._serials), window.inode, readahead)
+            shadow = Shadow(window.pages.memory) if window.pages.foreign else None
+            buffer = self._buffers[window.pages] = _Buffer(next(self._serials), window.inode, readahead, shadow)
         elif buffer.all_home and not buffer.contended:
             buffer.owner = window.inode
         if buffer.owner == window.inode and not buffer.losing:
@@ -123,7 +126,11 @@ class HostPageCache(PageCache):
             buffer.writes += 1
             start, end = window.overlap(offset, len(data))
             skipped = window.base + start - offset
-            window.pages.memory[start:end] = data[skipped : skipped + end - start]
+            data = data[skipped : skipped + end - start]
+            if buffer.shadow:
+                buffer.shadow.store(start, data)
+            else:
+                window.pages.memory[start:end] = data
             needs_sync = kind_of(window.inode) == Kind.BUFFER
             self._context.kernel.sanitizer.cpu_wrote(window.pages, start, end, needs_sync=needs_sync)
 
@@ -166,8 +173,9 @@ class HostPageCache(PageCache):
         start, end = window.overlap(offset, size)
         buffer.readahead.note(window.inode, window.base, start, end)
         before = window.base + start - offset
+        data = buffer.shadow.load(start, end) if buffer.shadow else window.pages.memory[start:end]
         # Always the whole size: the host takes a short answer for the end of the file.
-        parts = bytes(before), window.pages.memory[start:end], bytes(size - before - (end - start))
+        parts = bytes(before), data, bytes(size - before - (end - start))
         try:
             self._context.fuse.reply(unique, *parts)
         except OSError:
@@ -203,13 +211,16 @@ class HostPageCache(PageCache):
                 for read in buffer.waiting.popitem()[1]:
                     self._context.fuse.fail(read.unique, EIO)
 
-    async def _take_back(self, buffers: Iterable[_Buffer]) -> None:
+    async def _take_back(self, buffers: Collection[_Buffer]) -> None:
         spans = []
         for buffer in buffers:
             if buffer.cached:
                 spans.append(buffer.cached)
                 buffer.cached = None
         await self._invalidate(spans)
+        for buffer in buffers:
+            if buffer.shadow and not buffer.cached:
+                buffer.shadow.clear()
 
     async def _invalidate(self, spans: list[_Span]) -> None:
         """All in one hand-off to a worker."""
