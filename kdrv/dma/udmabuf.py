@@ -61,6 +61,7 @@ async def udmabuf_create(dev: UdmabufDevice, flags: int, items: Sequence[_Item])
     if not 0 < size <= dev.size_limit or any((item.offset | item.size) % PAGE_SIZE for item in items):
         raise KernelError(EINVAL)
     with await dma_buf_alloc(dev.kernel, dev.pool, size, os.O_RDWR, _OPS) as dmabuf:
+        dmabuf.pages.foreign = True
         dev.get_pieces(len(items))
         dmabuf.on_release.callback(dev.put_pieces, len(items))
         address = ctypes.addressof(ctypes.c_char.from_buffer(dmabuf.pages.memory))

@@ -117,11 +117,6 @@ async def increment(file, args):
         await file.kernel.page_cache.reclaim([dmabuf.pages])
 
 
-async def mark_foreign(file, args):
-    with await dma_buf_get(args.a) as dmabuf:
-        dmabuf.pages.foreign = True
-
-
 async def kind(file, args):
     """0 if fd `a` is this very file, 1 for another of ours, 2 for the host's, and 3 if closed. `b` gets the pid."""
     found, args.b = await current().fdget(args.a), current().pid
@@ -141,7 +136,6 @@ IOCTLS = (
     Ioctl(abi.BUG, bug),
     Ioctl(abi.INCREMENT, increment),
     Ioctl(abi.KIND, kind),
-    Ioctl(abi.MARK_FOREIGN, mark_foreign),
 )
 
 

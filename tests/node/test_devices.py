@@ -205,13 +205,12 @@ def test_faithful_metadata():
     assert failure(linux.mmap, buffer.fd, PAGE, 0, mmap.PROT_READ | mmap.PROT_EXEC) == "EPERM"
 
 
-@under_node("--device=udmabuf", "--device=rig")
+@under_node("--device=udmabuf")
 def test_only_changed_bytes_go_back_to_foreign_memory():
     memory = os.memfd_create("memory", os.MFD_ALLOW_SEALING)
     os.write(memory, b"." * 2 * PAGE)
     fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
     fd = result_of(linux.open("/dev/udmabuf"), udmabuf.UDMABUF_CREATE, memfd=memory, size=2 * PAGE)
-    call(linux.open("/dev/rig"), abi.MARK_FOREIGN, a=fd)
     view = linux.mmap(fd, 2 * PAGE)
     for ours, theirs in ((b"ab", b"CD"), (b"\0e", b"F\0")):
         view[PAGE - 1 : PAGE + 1] = ours
