@@ -1,5 +1,7 @@
 """Building a kernel with its devices, for either transport to serve."""
 
+from typing import Any
+
 from fakedev.errors import FakedevError
 from fakedev.klog import KernelLog
 from fakedev.machine import DEFAULT_DEVICE, Machine
@@ -7,7 +9,7 @@ from fakedev.observe.attach import attach
 from fakedev.observe.faults import Faults
 from fakedev.observe.faults.debugfs import inject_attribute
 from fakedev.observe.sanitizer import BoardSanitizer
-from fakedev.plugin import parse_device
+from fakedev.plugin import Device, parse_device
 from kdrv.core.errors import KernelError
 from kdrv.core.kernel import Kernel
 from kdrv.core.tree import DEBUGFS, Attribute
@@ -42,9 +44,16 @@ def boot(machine: Machine, log: KernelLog | None = None) -> MachineKernel:
     with kernel.hooks.installed():
         dma_buf_init(kernel)
         for spec, device, keywords in devices:
-            try:
-                device.probe(kernel, **keywords)
-            except KernelError as error:
-                raise FakedevError(f"cannot add device {spec}: {error.strerror}") from error
+            _probe(kernel, spec, device, keywords)
+        for path, spec in (need for _, device, _ in devices for need in device.needs.items()):
+            if not kernel.tree.resolve(path):
+                _probe(kernel, spec, *parse_device(spec))
     kernel.hooks.injector = injector
     return kernel
+
+
+def _probe(kernel: Kernel, spec: str, device: Device, keywords: dict[str, Any]) -> None:
+    try:
+        device.probe(kernel, **keywords)
+    except KernelError as error:
+        raise FakedevError(f"cannot add device {spec}: {error.strerror}") from error

@@ -81,6 +81,8 @@ class Device:
     """If there are any, the first is the default and `probe` gets `variant=`."""
     options: Mapping[str, Callable[[str], Any]] = field(default_factory=dict)
     """For each option, the function that reads its text or raises ValueError. Defaults belong in `probe`."""
+    needs: Mapping[str, str] = field(default_factory=dict)
+    """Nodes that its programs cannot do without, each with the device to add if none of the user's provides it."""
 
 
 def parse_device(spec: str) -> tuple[Device, dict[str, Any]]:

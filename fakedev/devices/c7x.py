@@ -19,4 +19,4 @@ def _probe(kernel: Kernel, kernels: Path | None = None) -> None:
     k3_dsp_rproc_probe(kernel, C7x(bus, kernels), bus)
 
 
-C7X = Device(_probe, options={"kernels": kernel_file})
+C7X = Device(_probe, options={"kernels": kernel_file}, needs={"/dev/dma_heap/linux,cma": "dma_heap"})

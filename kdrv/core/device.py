@@ -37,6 +37,8 @@ def device_add(
     """Make /dev/`devname` and its sysfs directory, which is returned. `parent` is a device's directory."""
     name = posixpath.basename(devname)
     directory = f"{parent or '/sys/devices/virtual'}/{subsystem}/{name}"
+    if parent and posixpath.basename(posixpath.dirname(parent)) == subsystem:
+        directory = f"{parent}/{name}"  # under a parent of its own class, Linux adds no directory for the class
     tree = kernel.tree
     if f"/dev/{devname}" in tree.entries:
         raise KernelError(EEXIST, f"/dev/{devname} is there already, and Linux has only one")
