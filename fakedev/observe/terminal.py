@@ -1,6 +1,7 @@
 """Writing to standard error from inside a driver, where a closed stream must not become a failure."""
 
 import contextlib
+import os
 import sys
 
 
@@ -13,3 +14,9 @@ def write(text: str) -> None:
 
 def say(message: str) -> None:
     write(f"fakedev: {message}\n")
+
+
+def is_interactive() -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return False

@@ -4,8 +4,11 @@ import codecs
 import gzip
 import json
 import os
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
+from io import BufferedRandom, BufferedReader
 from typing import IO, Any, Self
 
 from fakedev.errors import FakedevError
@@ -61,11 +64,17 @@ class TraceWriter:
 class TraceReader:
     """A trace's events, read one line at a time. Afterwards `notes` says what was wrong with the file."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, twice: bool = False) -> None:
+        """With `twice`, even a pipe can be rewound."""
         self.path = os.fspath(path)
         self.notes: list[str] = []
         try:
-            self._raw = open(self.path, "rb")  # noqa: SIM115 - closed by __exit__
+            self._raw: BufferedReader | BufferedRandom = open(self.path, "rb")  # noqa: SIM115 - closed by __exit__
+            if twice and not self._raw.seekable():
+                with self._raw as pipe:
+                    self._raw = tempfile.TemporaryFile()  # noqa: SIM115
+                    shutil.copyfileobj(pipe, self._raw)
+                    self._raw.seek(0)
         except OSError as error:
             raise FakedevError(f"{self.path}: {error.strerror}") from None
         try:
@@ -80,6 +89,12 @@ class TraceReader:
 
     def __exit__(self, *_: object) -> None:
         self._raw.close()
+
+    def rewind(self) -> None:
+        self._raw.seek(0)
+        self.notes.clear()
+        self._lines = self._read_lines()
+        next(self._lines, None)
 
     def __iter__(self) -> Iterator[Event]:
         ended, cut_at, damaged, first_damaged = False, 0, 0, 0

@@ -1,0 +1,194 @@
+"""`fakedev explain`: tell what a trace recorded."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from fakedev.cli.client import user_errors
+from fakedev.errors import FakedevError
+from fakedev.klog import printable
+from fakedev.observe.events import EVERYTHING, parse_categories
+from fakedev.observe.explain import words
+from fakedev.observe.explain.buffers import BufferLife, BufferSearch, BufferTable
+from fakedev.observe.explain.listing import Listing, categories_at
+from fakedev.observe.explain.model import Step
+from fakedev.observe.explain.operation import OperationStory
+from fakedev.observe.explain.page import Page
+from fakedev.observe.explain.perfetto import Perfetto
+from fakedev.observe.explain.story import Story, TaskTable
+from fakedev.observe.explain.world import Part, View, World, tell
+from fakedev.observe.tracefile import TraceReader
+
+_POSITIVE = click.IntRange(min=1)
+_STYLES: dict[str, dict[str, Any]] = {"strong": {"bold": True}, "faint": {"dim": True}, "bad": {"fg": "red"}}
+
+
+@dataclass(frozen=True)
+class _Options:
+    verbose: int
+    show: tuple[str, ...]
+    call: int | None
+    task: int | None
+    op: int | None
+    buffer: str | None
+    buffers: bool
+    html: str | None
+    perfetto: str | None
+
+    def wants(self, step: Step) -> bool:
+        in_task = self.task is None or (step.task is not None and step.task.number == self.task)
+        return in_task and self.call in (None, step.event.call)
+
+
+@click.command()
+@click.argument("path", metavar="TRACE")
+@click.option("-v", "--verbose", count=True, help="List every call. -vv adds the driver's steps, and -vvv registers.")
+@click.option("--show", metavar="LIST", multiple=True, help="List these categories, such as scheduler,irq.")
+@click.option("--call", metavar="N", type=_POSITIVE, help="Only system call N, with all that it did.")
+@click.option("--task", metavar="N", type=_POSITIVE, help="Only task N, with all its operations.")
+@click.option("--op", metavar="N", type=click.IntRange(min=0), help="Follow operation N from descriptor to interrupt.")
+@click.option("--buffer", metavar="NAME", help="Follow a buffer through its life: gem#3, dmabuf#3, or its own name.")
+@click.option("--buffers", is_flag=True, help="List the buffers with their user, kernel and bus addresses.")
+@click.option("--html", metavar="FILE", help="Write a page to step through, which works offline.")
+@click.option("--perfetto", metavar="FILE", help="Write a timeline for ui.perfetto.dev.")
+def command(path: str, **given: Any) -> None:
+    """Tell what happened in TRACE, a file recorded with --trace."""
+    options = _Options(**given)
+    _check(path, options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with user_errors():
+        if options.html is not None or options.perfetto is not None:
+            _export(path, options)
+        elif options.buffer is not None:
+            _follow_buffer(path, options.buffer, every_reference=bool(options.verbose))
+        elif options.op is not None:
+            _follow_operation(path, options.task or 1, options.op)
+        else:
+            _narrate(path, options)
+
+
+def _check(path: str, options: _Options) -> None:
+    exports = [name for name in (options.html, options.perfetto) if name is not None]
+    modes = {
+        "--html or --perfetto": exports,
+        "--op": options.op is not None,
+        "--buffer": options.buffer is not None,
+        "--buffers": options.buffers,
+        "--show": options.show,
+    }
+    if len(chosen := [name for name, on in modes.items() if on]) > 1:
+        raise FakedevError(f"give {chosen[0]} or {chosen[1]}, not both")
+    if options.call and options.op is not None:
+        raise FakedevError("--op takes --task, not --call")
+    if (options.call or options.task) and (options.buffers or options.buffer is not None):
+        raise FakedevError("a buffer's life is told whole, without --call or --task")
+    if len(set(map(os.path.realpath, [path, *exports]))) <= len(exports):
+        raise FakedevError("the trace and each output need a file of their own")
+
+
+def _print(line: str, style: str = "") -> None:
+    text = line if line.isprintable() else printable(line)
+    if style and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        text = click.style(text, **_STYLES[style])
+    sys.stdout.write(f"{text}\n")
+
+
+def _print_notes(trace: TraceReader) -> None:
+    for note in trace.notes:
+        _print(f"Note: {note}.", "bad")
+    if (recorded := trace.header.get("categories", "all")) != "all":
+        _print(f"Note: only these categories were recorded: {recorded}.", "faint")
+
+
+def _narrate(path: str, options: _Options) -> None:
+    shown = parse_categories(options.show) if options.show else categories_at(options.verbose)
+    with TraceReader(path) as trace:
+        view: View
+        if options.buffers:
+            view = BufferTable(_print)
+        elif options.verbose or options.show:
+            view = Part(Listing(_print, shown), options.wants)
+        elif options.call:
+            view = Part(Listing(_print, EVERYTHING), options.wants)
+        else:
+            view = TaskTable(_print, options.task) if options.task else Story(_print)
+        world = tell(trace, view)
+    _print_notes(trace)
+    _check_found(world, options)
+    if isinstance(view, Story) and world.events:
+        _print("Go deeper with -v, --call N, --op N, --buffers, --buffer NAME or --html FILE.", "faint")
+
+
+def _check_found(world: World, options: _Options) -> None:
+    for kind, wanted, there in ("call", options.call, world.call_count), ("task", options.task, world.task_count):
+        if wanted and wanted > there:
+            raise FakedevError(f"there is no {kind} {wanted}: the trace has {words.count(there, kind)}")
+
+
+def _follow_operation(path: str, task: int, index: int) -> None:
+    story = OperationStory(_print, task, index)
+    with TraceReader(path) as trace:
+        world = tell(trace, story)
+    _print_notes(trace)
+    if not story.task:
+        raise FakedevError(f"there is no task {task}: the trace has {words.count(world.task_count, 'task')}")
+    if not story.found:
+        last = max((index for index, _ in story.task.operations), default=0)
+        raise FakedevError(f"task {task} has no op {index}: its last is op {last}")
+
+
+def _follow_buffer(path: str, name: str, *, every_reference: bool) -> None:
+    search = BufferSearch(name)
+    with TraceReader(path, twice=True) as trace:
+        tell(trace, search)
+        if search.found:
+            trace.rewind()
+            tell(trace, BufferLife(_print, search.found, every_reference=every_reference))
+    _print_notes(trace)
+    if not search.found:
+        raise FakedevError(f'the trace has no buffer "{printable(name)}"; --buffers lists them')
+    if search.ambiguous:
+        _print("Note: other buffers have that name too; --buffers lists them.", "faint")
+
+
+def _export(path: str, options: _Options) -> None:
+    with TraceReader(path) as trace, ExitStack() as files:
+        views: list[View] = []
+        if options.html is not None:
+            views.append(Page(files.enter_context(_written_whole(options.html)), trace))
+        if options.perfetto is not None:
+            views.append(Perfetto(files.enter_context(_written_whole(options.perfetto))))
+        _check_found(tell(trace, *(Part(view, options.wants) for view in views)), options)
+    _print_notes(trace)
+
+
+@contextmanager
+def _written_whole(name: str) -> Iterator[IO[str]]:
+    """Like `userspace.files.write_whole`, for more text than should be held in memory."""
+    target = Path(name)
+    if target.exists() and not target.is_file():
+        with open(name, "w", encoding="utf-8") as stream:
+            yield stream
+        return
+    target = target.resolve()
+    try:
+        folder = tempfile.TemporaryDirectory(prefix=".fakedev", dir=target.parent)
+    except OSError as error:
+        raise FakedevError(f"cannot write {name}: {error.strerror}") from None
+    with folder:
+        draft = Path(folder.name, "draft")
+        with draft.open("w", encoding="utf-8") as file:
+            yield file
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)

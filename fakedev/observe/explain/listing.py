@@ -1,0 +1,97 @@
+"""Events one to a line, under the system calls that they belong to. `run -v` prints this as it happens."""
+
+from typing import Protocol
+
+from fakedev.observe.events import EVERYTHING, Selection, only
+from fakedev.observe.explain import words
+from fakedev.observe.explain.model import Call, Step
+from fakedev.observe.explain.world import View, World
+
+BAD_NEWS = only("log", "fault", "finding")
+GUTTER = 7
+_SILENT = frozenset({"sys_enter", "ioctl_argument", "ioctl_answer", "dla_operation"})
+_WAITS = frozenset({"dla_task_start", "dma_fence_wait"})
+
+
+class Output(Protocol):
+    def __call__(self, line: str, style: str = "") -> None:
+        """`style` is "", "strong", "faint" or "bad". The line may hold any character."""
+
+
+def categories_at(verbosity: int) -> Selection:
+    if verbosity <= 1:
+        return only("syscall") | BAD_NEWS
+    return Selection(EVERYTHING.names | {"register", "refcount"}, but=True) if verbosity == 2 else EVERYTHING
+
+
+def is_bad_news(step: Step) -> bool:
+    return step.event.category in BAD_NEWS and step.event.fields.get("level") != "INFO"
+
+
+def is_routine(step: Step) -> bool:
+    """It adds nothing to what the events around it say."""
+    event = step.event
+    return event.name in _SILENT or (event.name == "leave" and len(event.fields) == 1)
+
+
+def numbered(number: int | str, text: str) -> str:
+    return f"{number or '':>{GUTTER - 2}}  {text}"
+
+
+def call_line(call: Call) -> str:
+    return numbered(call.number, f"{words.signature(call)} {words.outcome(call)}")
+
+
+class Listing(View):
+    def __init__(self, out: Output, shown: Selection) -> None:
+        self._out = out
+        self._shown = shown
+        self._opened: set[Call] = set()
+        self._waiting: set[Call] = set()
+        self._latest: Call | None = None
+        self._process = ""
+
+    def step(self, step: Step) -> None:
+        event, call = step.event, step.call
+        if event.name == "sys_enter" and call:
+            self._waiting.add(call)
+        elif event.name == "sys_exit" and call:
+            self._waiting.discard(call)
+            self._close(call)
+        elif event.category in self._shown and not is_routine(step):
+            self._open(call)
+            indent = "  " * (bool(call) + min(event.depth, 40) * ("function" in self._shown))
+            # When calls overlap, say whose line this is.
+            number = call.number if call and call is not self._latest else 0
+            self._print(call, numbered(number, indent + words.sentence(step)), "bad" if is_bad_news(step) else "")
+        elif event.name in _WAITS and "syscall" in self._shown:
+            self._open(call)  # it may take long, so show what is being waited for
+
+    def finish(self, world: World) -> None:
+        for call in world.calls.values():
+            if call in self._opened or call in self._waiting:
+                self._close(call)
+
+    def _open(self, call: Call | None) -> None:
+        if call and call not in self._opened:
+            self._opened.add(call)
+            self._introduce(call)
+            self._print(call, numbered(call.number, f"{words.signature(call)} ..."), "strong")
+
+    def _close(self, call: Call) -> None:
+        style = "bad" if call.error else ""
+        if call in self._opened:
+            self._opened.remove(call)
+            self._print(call, numbered(call.number, f"... {words.short_name(call)} {words.outcome(call)}"), style)
+        elif "syscall" in self._shown:
+            self._introduce(call)
+            self._print(call, call_line(call), style)
+
+    def _introduce(self, call: Call) -> None:
+        if call.process and call.process != self._process:
+            self._process = call.process
+            self._out(f"{call.process}:", "faint")
+
+    def _print(self, call: Call | None, line: str, style: str) -> None:
+        self._latest = call
+        self._out(line, style)

@@ -1,0 +1,70 @@
+"""The page: one HTML file that holds a trace's steps, and the scripts in this folder that show them."""
+
+import json
+import os
+from importlib.resources import files
+from typing import IO, Any
+
+from fakedev.klog import printable
+from fakedev.observe.explain.model import Step
+from fakedev.observe.explain.page.data import PageData
+from fakedev.observe.explain.world import View, World
+from fakedev.observe.tracefile import TraceReader
+
+MAX_STEPS = 150_000
+"""A browser takes this many in its stride; ResNet-50 has under a tenth."""
+_SCRIPTS = ("core", "glossary", "sequence", "inspector", "task", "memory", "main")
+
+
+class Page(View):
+    def __init__(self, file: IO[str], trace: TraceReader) -> None:
+        self._file = file
+        self._trace = trace
+        self._data = PageData()
+        self._cut_at: int | None = None
+
+    def step(self, step: Step) -> None:
+        if len(self._data.steps) < MAX_STEPS:
+            self._data.add(step)
+        elif self._cut_at is None:
+            self._cut_at = step.event.call
+
+    def skip(self, step: Step) -> None:
+        self._data.learn_register(step)
+
+    def finish(self, world: World) -> None:
+        if self._cut_at is not None:
+            self._trace.notes.append(
+                f"the page holds the first {MAX_STEPS:,} steps, up to call {self._cut_at};"
+                " choose a later part with --call N or --task N"
+            )
+        about = {
+            "title": os.path.basename(self._trace.path),
+            "devices": self._trace.header.get("devices"),
+            "notes": self._trace.notes,
+        }
+        self._file.write(_render(about | self._data.finish()))
+
+
+def _render(data: dict[str, Any]) -> str:
+    def source(name: str) -> str:
+        return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+    # With no "<" in it, nothing in the data can end its script element.
+    text = json.dumps(_for_display(data), separators=(",", ":")).replace("<", "\\u003c")
+    page = source("page.html").replace("/*STYLE*/", source("page.css"))
+    page = page.replace("/*SCRIPT*/", "\n".join(source(f"{name}.js") for name in _SCRIPTS))
+    return page.replace("/*DATA*/", text)
+
+
+def _for_display(value: Any) -> Any:
+    """Control characters are spelled out, and numbers that JavaScript would round become text."""
+    if isinstance(value, str):
+        return value if value.isprintable() else printable(value)
+    if isinstance(value, dict):
+        return {_for_display(name): _for_display(member) for name, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_display(member) for member in value]
+    if isinstance(value, int):
+        return hex(value) if abs(value) >> 53 else value
+    return None if value is None else str(value)

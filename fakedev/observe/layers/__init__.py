@@ -1,0 +1,1 @@
+"""Finding the wrong layer: dumps of each operation's output, their comparison, warnings and progress."""
