@@ -8,9 +8,12 @@ It has the `ecl*` functions and `ECL_*` constants, and above them a layer of obj
         print(data.get(queue))
 """
 
+from typing import TYPE_CHECKING
+
 from userspace.ecl import api, constants, objects
 from userspace.ecl.api import *  # noqa: F403
 from userspace.ecl.constants import *  # noqa: F403
 from userspace.ecl.objects import *  # noqa: F403
 
-__all__ = api.__all__ + constants.__all__ + objects.__all__
+if not TYPE_CHECKING:  # a type checker reads a computed list as an empty one
+    __all__ = api.__all__ + constants.__all__ + objects.__all__

@@ -6,7 +6,7 @@ with no output returns its error code. One with outputs returns them and then th
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from kdrv.abi.elcore50.uapi import ArgType, SyncDir
 from userspace.ecl import constants as c
@@ -314,4 +314,5 @@ def eclFinish(command_queue: object) -> None:
     Queue.valid(command_queue).finish()
 
 
-__all__ = [name for name in dir() if name.startswith("ecl") or name == "aligned_alloc"]
+if not TYPE_CHECKING:  # a type checker reads a computed list as an empty one
+    __all__ = [name for name in dir() if name.startswith("ecl") or name == "aligned_alloc"]

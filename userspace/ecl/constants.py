@@ -1,5 +1,7 @@
 """ElcoreCL's constants. They have the values of OpenCL's."""
 
+from typing import TYPE_CHECKING
+
 # Error codes
 ECL_SUCCESS = 0
 ECL_DEVICE_NOT_FOUND = -1
@@ -152,4 +154,5 @@ ECL_RUNNING = 1
 ECL_SUBMITTED = 2
 ECL_QUEUED = 3
 
-__all__ = [name for name in dir() if name.startswith("ECL_")]
+if not TYPE_CHECKING:  # a type checker reads a computed list as an empty one
+    __all__ = [name for name in dir() if name.startswith("ECL_")]

@@ -11,7 +11,7 @@ class EclError(Exception):
     """`code` is what the `ecl*` function would have returned."""
 
     def __init__(self, code: int, reason: str) -> None:
-        names = (name for name in constants.__all__ if getattr(constants, name) == code)
+        names = (name for name, value in vars(constants).items() if name.startswith("ECL_") and value == code)
         super().__init__(f"{next(names, code)}: {reason}")
         self.code = code
         self.reason = reason

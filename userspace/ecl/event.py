@@ -25,6 +25,7 @@ class Event(Handle):
         self.cancelled = False
         self.settled = threading.Event()
         """Set once the status is final and the callbacks have run."""
+        self._settler: threading.Thread | None = None
         self._lock = threading.Lock()
         self._callbacks: list[tuple[int, Callback, Any]] = []
 
@@ -34,11 +35,17 @@ class Event(Handle):
             if self.status <= max(status, c.ECL_COMPLETE):
                 return False
             self.status = status
+            self._settler = threading.current_thread() if status <= c.ECL_COMPLETE else None
         self._run_callbacks()
         before_waking()
         if status <= c.ECL_COMPLETE:
             self.settled.set()
         return True
+
+    def wait(self) -> None:
+        """Until it has settled, unless one of its own callbacks is asking."""
+        if self._settler is not threading.current_thread():
+            self.settled.wait()
 
     def set_user_status(self, status: int) -> None:
         require(self.command == c.ECL_COMMAND_USER, c.ECL_INVALID_EVENT, "it is not a user event")
@@ -75,7 +82,7 @@ def wait_for_events(handles: Sequence[object]) -> None:
     events = [Event.valid(handle) for handle in handles]
     require(len({event.context for event in events}) == 1, c.ECL_INVALID_CONTEXT, "the events are of several contexts")
     for event in events:
-        event.settled.wait()
+        event.wait()
     for event in events:
         if event.status < 0:
             raise EclError(c.ECL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, event.reason)

@@ -3,6 +3,8 @@
 import contextlib
 import sys
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
@@ -71,6 +73,32 @@ class Destructible(Handle):
     def on_release(self, callback: Callable[[Any, Any], object], user_data: Any) -> None:
         require(callable(callback), c.ECL_INVALID_VALUE, "the callback is not callable")
         self._destructors.callback(notify, callback, self, user_data)
+
+
+class Owned:
+    """One reference to each of some handles, on behalf of Python objects."""
+
+    def __init__(self) -> None:
+        self._handles: dict[Handle, weakref.ref[Any]] = {}
+        self._orphans: deque[Handle] = deque()
+
+    def __contains__(self, handle: Handle) -> bool:
+        return handle in self._handles
+
+    def adopt(self, handle: Handle, user: object) -> None:
+        """The garbage collector runs on any thread, even a board's own. So it only notes what is to be released."""
+        self._handles[handle] = weakref.ref(user, lambda _: self._orphans.append(handle))
+        with contextlib.suppress(IndexError):
+            while True:
+                self.release(self._orphans.popleft())
+
+    def release(self, handle: Handle) -> None:
+        if self._handles.pop(handle, None) is not None:
+            handle.release()
+
+    def release_all(self) -> None:
+        for handle in reversed(list(self._handles)):
+            self.release(handle)
 
 
 def notify(callback: Callable[..., object], *arguments: Any) -> None:

@@ -14,7 +14,7 @@ from kdrv.abi.elcore50.uapi import ArgType
 from userspace.ecl import constants as c
 from userspace.ecl import context, enqueue, event, kernel, memory, program, queue, spawn
 from userspace.ecl.errors import EclError, require
-from userspace.ecl.handle import Handle
+from userspace.ecl.handle import Handle, Owned
 from userspace.files import StrPath, read_up_to
 from userspace.syscalls import Linux, Syscalls
 
@@ -26,23 +26,20 @@ _MAX_ELF_SIZE = 1 << 30
 
 
 class _Object(Generic[_H]):
-    """It is released by `close`, by the end of its `with` or of its context's, or when nothing refers to it."""
+    """It is released by `close`, by the end of its `with` or of its context's, or soon after nothing refers to it."""
 
-    def __init__(self, handle: _H, owner: "Context | None") -> None:
-        self._handle = handle
-        self._release = weakref.finalize(self, handle.release)
-        self._release.atexit = False
-        if owner:
-            owner._members.add(self)
+    def __init__(self, handle: _H, owner: "Context") -> None:
+        self._handle, self._owned = handle, owner._owned
+        self._owned.adopt(handle, self)
 
     @property
     def handle(self) -> _H:
         """For the `ecl*` functions."""
-        require(self._release.alive, self._handle.INVALID, f"the {type(self).__name__} is closed")
+        require(self._handle in self._owned, self._handle.INVALID, f"the {type(self).__name__} is closed")
         return self._handle
 
     def close(self) -> None:
-        self._release()
+        self._owned.release(self._handle)
 
     def __enter__(self) -> Self:
         return self
@@ -60,9 +57,9 @@ class Context(_Object[context.Context]):
         for core in self.cores:
             require(0 <= core < len(found), c.ECL_INVALID_DEVICE, f"there are {len(found)} cores, so no core {core}")
         self._devices = {core: found[core] for core in self.cores}
-        self._members: weakref.WeakSet[_Object[Any]] = weakref.WeakSet()
+        self._owned = Owned()
         self._queues: weakref.WeakSet[queue.Queue] = weakref.WeakSet()
-        super().__init__(context.Context(list(self._devices.values()), {}), None)
+        super().__init__(context.Context(list(self._devices.values()), {}), self)
 
     def _device(self, core: int) -> context.Device:
         require(core in self._devices, c.ECL_INVALID_DEVICE, f"core {core} is not in the context")
@@ -71,9 +68,7 @@ class Context(_Object[context.Context]):
     def close(self) -> None:
         for each in list(self._queues):
             each.finish()
-        for member in list(self._members):
-            member.close()
-        super().close()
+        self._owned.release_all()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         for each in list(self._queues) if kind else ():
@@ -195,7 +190,7 @@ class Buffer(_Object[memory.Mem]):
         try:
             yield self._array(view if write else view.toreadonly())
         finally:
-            with Event(enqueue.enqueue_unmap(on.handle, self.handle, view, None), None) as unmapped:
+            with Event(enqueue.enqueue_unmap(on.handle, self.handle, view, None), on._context) as unmapped:
                 unmapped.wait()
 
     def get(self, on: CommandQueue, *, wait_for: Sequence[Event] = ()) -> NDArray[Any]:

@@ -67,7 +67,7 @@ class Queue(Handle):
         with self._changed:
             events = [entry.event for entry in self._entries]
         for event in events:
-            event.settled.wait()
+            event.wait()
 
     def cancel(self) -> None:
         with self._changed:

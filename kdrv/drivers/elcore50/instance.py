@@ -18,6 +18,7 @@ from kdrv.core.wait import WaitQueue
 from kdrv.drivers.elcore50.arguments import JobArg
 from kdrv.drivers.elcore50.device import Core, Elcore50
 from kdrv.drivers.elcore50.job import Job
+from kdrv.drivers.elcore50.mapper import Mapper
 from kdrv.ports.dsp import Execution
 from kdrv.ports.hooks import Tracepoint
 
@@ -70,13 +71,19 @@ class JobInstance(Kref):
         self.patience = trio.CancelScope()
         """Cancelled when a core that was told to stop is given up on."""
 
+    @property
+    def imported(self) -> set[Mapper]:
+        """The buffers that it uses and that are not the program's own memory."""
+        mappers = [each.mapper for each in self.job.sections] + [arg.mapper for arg in self.args if arg.mapper]
+        return {mapper for mapper in mappers if mapper.cache is None}
+
     def release(self) -> None:
         self._held.close()
 
     def set_state(self, state: JobState) -> None:
         if state != self.state:
             self.state = state
-            JOB_STATE.emit(instance=repr(self), kernel=self.name, state=state.name)
+            JOB_STATE.emit(instance=repr(self), name=self.name, state=state.name)
         self.changed.wake_up()
 
     def stop_for_good(self) -> None:

@@ -16,6 +16,8 @@ from kdrv.drivers.elcore50.uaccess import fget_or
 from kdrv.ports.hardware import DmaFault
 from kdrv.ports.hooks import traced
 
+_SCAN = 64 << 10
+
 
 class Mapper(File):
     kind = "elcore_mapper"
@@ -29,6 +31,7 @@ class Mapper(File):
             held.callback(dma.dma_buf_unmap_attachment, attachment)
             super().__init__(dev.kernel, os.O_RDWR)
             self._held = held.pop_all()
+        self._bus, self._address = dev.bus, address
         self.dmabuf = dmabuf
         self.name = dmabuf.pages.name
         self.memory = dev.bus.dma_view(address, dmabuf.size, write=True)
@@ -39,6 +42,13 @@ class Mapper(File):
 
     def release(self) -> None:
         self._held.close()
+
+    def announce_use(self) -> None:
+        """Tell the sanitizer. We cannot see a core's accesses: it may write anywhere, and read whatever is there."""
+        size, zeros = len(self.memory), bytes(_SCAN)
+        self._bus.dma_view(self._address, size, write=True)
+        if any(not zeros.startswith(self.memory[at : at + _SCAN]) for at in range(0, size, _SCAN)):
+            self._bus.dma_view(self._address, size)
 
 
 class VdmaAccess:
@@ -94,6 +104,8 @@ async def elcore50_sync_buffer(file: NodeFile, sync: uapi.elcore50_buf_sync) -> 
 async def sync_buffer(mapper: Mapper, span: range, direction: uapi.SyncDir) -> None:
     if mapper.cache is None:
         await mapper.kernel.page_cache.reclaim([mapper.dmabuf.pages])
+        for start in (True, False):  # as good as a DMA_BUF_IOCTL_SYNC of each kind
+            mapper.kernel.sanitizer.cpu_sync(mapper.dmabuf, start=start, write=direction != uapi.SyncDir.TO_CPU)
         return
     if direction != uapi.SyncDir.TO_CPU:
         await trio.to_thread.run_sync(mapper.cache.dma_sync_for_device, span)

@@ -36,6 +36,8 @@ def elcore50_job_inst_run(inst: JobInstance, core: Core) -> None:
     for mapping in mappings:
         if mapping.mapper.cache:
             mapping.mapper.cache.user.shadow()
+    for mapper in inst.imported:
+        mapper.announce_use()
     caches = {section.mapper.cache: False for section in inst.job.sections if section.mapper.cache}
     caches |= {arg.mapper.cache: True for arg in inst.args if arg.mapper and arg.mapper.cache}
     for cache in caches:
@@ -90,7 +92,7 @@ def elcore50_core_setup(inst: JobInstance, core: Core, execution: Execution, cal
     file[dsp.PC // file.itemsize] = pc = inst.launcher or inst.entry_point
     local = sum(arg.size for arg in inst.args if arg.kind == ArgType.LOCAL_MEMORY)
     CORE_START.emit(
-        core=core.name, instance=repr(inst), kernel=inst.name, pc=pc, stack=stack, l2_cache=dsp.l2_cache_left(local)
+        core=core.name, instance=repr(inst), name=inst.name, pc=pc, stack=stack, l2_cache=dsp.l2_cache_left(local)
     )
 
 

@@ -27,7 +27,7 @@ def _queue_of(inst: JobInstance) -> list[JobInstance]:
 def elcore50_queue_job_inst(inst: JobInstance) -> None:
     """The scheduler holds a reference until the instance is done."""
     _queue_of(inst).append(inst.get())
-    JOB_ENQUEUED.emit(instance=repr(inst), kernel=inst.name, queue=inst.core.name if inst.core else "global")
+    JOB_ENQUEUED.emit(instance=repr(inst), name=inst.name, queue=inst.core.name if inst.core else "global")
     elcore50_schedule(inst.dev)
 
 
@@ -47,7 +47,7 @@ def _drop(inst: JobInstance) -> None:
 
 def _finish(inst: JobInstance, *, failed: bool) -> None:
     inst.failed, inst.execution = failed, None
-    JOB_DONE.emit(instance=repr(inst), kernel=inst.name, error=int(failed), cancelled=inst.aborted)
+    JOB_DONE.emit(instance=repr(inst), name=inst.name, error=int(failed), cancelled=inst.aborted)
     inst.set_state(JobState.DONE)
     inst.put()
 
@@ -57,7 +57,7 @@ def elcore50_schedule(dev: Elcore50) -> None:
     for core in dev.cores:
         if not (core.running or core.broken) and (inst := _next_for(dev, core)):
             _queue_of(inst).remove(inst)
-            JOB_SCHEDULED.emit(instance=repr(inst), kernel=inst.name, core=core.name, shared=inst.core is None)
+            JOB_SCHEDULED.emit(instance=repr(inst), name=inst.name, core=core.name, shared=inst.core is None)
             inst.core, core.running = core, inst
             inst.set_state(JobState.RUN)
             dev.kernel.schedule_work(partial(_work, inst, core))
@@ -93,8 +93,7 @@ async def _run(inst: JobInstance, core: Core) -> None:
     dev = inst.dev
     if CORE_BREAKS.fires(core=core.index, kernel=inst.name) is not None:
         _break(dev, core)
-    mappers = [each.mapper for each in inst.job.sections] + [arg.mapper for arg in inst.args if arg.mapper]
-    imported = {mapper.dmabuf.pages for mapper in mappers if mapper.cache is None}
+    imported = {mapper.dmabuf.pages for mapper in inst.imported}
     if not imported:
         await _run_on_worker(inst, core)
         return

@@ -1,0 +1,68 @@
+"""`fakedev ecl-build`."""
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from fakedev import Board, FakedevError
+from fakedev.cli import cli
+from userspace import ecl
+
+MAIN = """
+#include <string.h>
+#include "seed.h"
+ECL_XYRAM int total = SEED;
+int twice(int);
+static int ready;
+__attribute__((constructor)) static void prepare(void) { ready = STEP; }
+ECL_PRAM static int next(void) { return total += twice(ready); }
+void advance(int *out) { *out = next(); }
+"""
+
+
+def ecl_build(*arguments):
+    return CliRunner().invoke(cli, ["ecl-build", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_several_files_with_xyram_pram_and_a_constructor(compile_c, tmp_path):
+    (folder := tmp_path / "my headers").mkdir()
+    (folder / "seed.h").write_text("#define SEED 100\n")
+    (tmp_path / "main.c").write_text(MAIN)
+    (tmp_path / "more.cc").write_text(
+        'int mangled(int x) { return 2 * x; }\nextern "C" int twice(int x) { return mangled(x); }'
+    )
+    result = ecl_build(tmp_path / "main.c", tmp_path / "more.cc", "-I", folder, "-DSTEP=3", "--cflags", "-O0 -Wall")
+    assert result.stdout == f"{tmp_path / 'main.elf'}: _advance _twice\n"
+    with Board("elcore50") as board, ecl.Context([0], system=board) as ctx:
+        queue, out, seen = ecl.CommandQueue(ctx), ecl.Buffer.zeros(ctx, 1, np.int32), []
+        first, second = (ecl.Program(ctx, tmp_path / "main.elf") for _ in range(2))
+        for program in (first, first, second, first):
+            program.advance(queue, out)
+            seen.append(out.get(queue)[0])
+    assert seen == [106, 112, 106, 118]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "options", "message"),
+    [
+        ("k.c", "void k( {", [], "does not compile"),
+        ("k.c", "void missing(void); void k(void) { missing(); }", [], "does not link"),
+        ("k.c", "static void k(void) {}", [], "there is no kernel"),
+        ("k.c", "void k(void) {}", ["--cc", "no-such-cc"], "cannot find the compiler no-such-cc"),
+        ("k.txt", "", [], r"is not a \.c"),
+        ("k.py", "def k(:", [], "is not valid Python"),
+        ("k.py", "k = 1", [], "has no kernel"),
+    ],
+)
+def test_bad_input_keeps_the_old_output(compile_c, tmp_path, name, source, options, message):
+    (tmp_path / name).write_text(source)
+    (tmp_path / "k.elf").write_text("old")
+    with pytest.raises(FakedevError, match=message):
+        ecl_build(tmp_path / name, *options)
+    assert (tmp_path / "k.elf").read_text() == "old"
+
+
+def test_the_source_is_never_overwritten(tmp_path):
+    (source := tmp_path / "k.py").write_text("def k(): pass")
+    with pytest.raises(FakedevError, match="would overwrite"):
+        ecl_build(source, "-o", source)
