@@ -10,7 +10,7 @@ KERNELS = Path(__file__).with_name("kernels.py")
 
 @pytest.fixture
 def board():
-    with Board(f"c7x,kernels={KERNELS}", "dma_heap") as board:
+    with Board(f"c7x,kernels={KERNELS}") as board:
         yield board
     assert board.live_objects == []
     assert not [line for line in board.log if "BUG" in line]

@@ -164,6 +164,14 @@ def test_a_bad_file_of_kernels_is_refused_at_once(tmp_path, text, message):
         Board(f"c7x,kernels={tmp_path}/mine.py")
 
 
+@pytest.mark.parametrize("devices", [("c7x", "dma_heap,cma=8K"), ("dma_heap,cma=8K", "c7x")])
+def test_the_user_s_own_heap_is_the_one_used(devices):
+    with Board(*devices) as board, c7x.connect(board) as dsp:
+        dsp.allocate(8192)
+        with pytest.raises(OSError, match="Cannot allocate memory"):
+            dsp.allocate(1)
+
+
 def test_without_the_device_the_error_says_what_to_do():
     with Board("dma_heap") as board, pytest.raises(FileNotFoundError, match="--device c7x"):
         c7x.connect(board)

@@ -43,7 +43,7 @@ def copies() -> dict[str, tuple[float, float]]:
 
 
 def measure() -> Iterator[Result]:
-    for name, (ours, theirs) in call(copies, under=("--device=c7x", "--device=dma_heap")).items():
+    for name, (ours, theirs) in call(copies, under=("--device=c7x",)).items():
         yield Result(
             f"{name} {SIDE} x {SIDE} bytes on the C7x", 1000 * ours, "ms", 3, 1000 * theirs, "a numpy slice copy"
         )

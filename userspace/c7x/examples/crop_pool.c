@@ -27,10 +27,9 @@ enum { WIDTH = 16, HEIGHT = 12, LEFT = 5, TOP = 3, CROP = 8, POOLED = CROP / 2 }
 enum { ATOM = 32, PAGE = 4096, PATIENCE_MS = 2000 };
 enum { NETWORK, GRAPH, OPERATIONS, SURFACES, CROPPED, RESULT, IMAGE, BUFFERS }; /* NVDLA sees all but the last */
 
-static int buffers[BUFFERS];
+static int buffers[BUFFERS], allocated;
 static uint8_t *memory[BUFFERS];
 
-/* Exit closes every fd, which frees the buffers and ends their attachments. */
 static int check(int result, const char *what)
 {
 	if (result < 0) {
@@ -46,18 +45,30 @@ static void require(int condition, int error, const char *what)
 	check(condition ? 0 : -1, what);
 }
 
+static void free_buffers(void)
+{
+	while (allocated--) {
+		if (memory[allocated])
+			munmap(memory[allocated], PAGE);
+		close(buffers[allocated]);
+	}
+}
+
 static void allocate_buffers(void)
 {
 	int heap = CHECK(open("/dev/dma_heap/linux,cma", O_RDWR | O_CLOEXEC));
 
+	atexit(free_buffers);
 	for (int i = 0; i < BUFFERS; i++) {
 		struct dma_heap_allocation_data request = { .len = PAGE, .fd_flags = O_RDWR | O_CLOEXEC };
 
 		CHECK(ioctl(heap, DMA_HEAP_IOCTL_ALLOC, &request));
-		buffers[i] = request.fd;
+		buffers[allocated++] = request.fd;
 		if (i != CROPPED) {
-			memory[i] = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, buffers[i], 0);
-			check(memory[i] == MAP_FAILED ? -1 : 0, "mmap");
+			void *mapping = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, buffers[i], 0);
+
+			check(mapping == MAP_FAILED ? -1 : 0, "mmap");
+			memory[i] = mapping;
 		}
 	}
 	close(heap);
