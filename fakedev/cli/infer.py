@@ -14,6 +14,7 @@ from fakedev.cli.client import inside_node, kernel, rerun_under_node, user_error
 from fakedev.cli.options import machine_options
 from fakedev.errors import FakedevError
 from fakedev.machine import Machine
+from fakedev.observe.layers.inputs import unread_inputs
 from userspace import nvdla
 from userspace.nvdla.target import guess_config
 
@@ -82,6 +83,8 @@ def command(machine: Machine, in_process: bool, **options: Any) -> None:
                 del loadable  # or the launcher and the server would each keep a copy
                 rerun_under_node(machine, job.as_arguments())
         inputs = _read_inputs(job, loadable.inputs)
+        for unread in unread_inputs(loadable):
+            _note(f"warning: no operation reads the input {unread.name!r}, so the output cannot depend on it")
         seconds = []
         with kernel(machine, in_process) as system, nvdla.load(loadable, system=system) as model:
             del loadable
