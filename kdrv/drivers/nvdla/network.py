@@ -13,6 +13,9 @@ from kdrv.ports.hooks import pr_warn
 
 NO_INDEX = -1
 
+RegSequence = list[tuple[int, int]]
+"""Register writes, as offsets and words (struct reg_sequence)."""
+
 
 @dataclass(eq=False)
 class Operation:
@@ -69,6 +72,13 @@ class Network:
         outputs = {index for operation in self.operations for index in operation.outputs()}
         self.written = (outputs | {self.desc.stat_list_index}) - {NO_INDEX}
         """The entries of the address list that the task writes."""
+        self._sequences: tuple[list[int], dict[Operation, RegSequence]] = [], {}
+
+    def sequences(self, addresses: list[int]) -> dict[Operation, RegSequence]:
+        """The writes that have programmed each operation, kept for as long as the bus addresses stay the same."""
+        if addresses != self._sequences[0]:
+            self._sequences = addresses, {}
+        return self._sequences[1]
 
     def operation(self, index: int, roi: int) -> Operation:
         return self.operations[roi * self.desc.num_operations + index]

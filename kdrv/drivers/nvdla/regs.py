@@ -1,11 +1,12 @@
 """Register access by name. This is the driver's only way to the hardware."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kdrv.abi.nvdla.constants import MemType
 from kdrv.abi.nvdla.descriptors import dla_data_cube
 from kdrv.abi.registers import Register
+from kdrv.drivers.nvdla.network import RegSequence
 from kdrv.ports.hardware import Hardware
 from kdrv.ports.hooks import Tracepoint
 
@@ -13,14 +14,43 @@ REG_WRITE = Tracepoint("register", "dla_reg_write")
 REG_READ = Tracepoint("register", "dla_reg_read")
 
 
+class Mmio:
+    """The device's register window, which all units share."""
+
+    def __init__(self, hardware: Hardware, stats: Counter[str]) -> None:
+        self.readl = hardware.readl
+        self._writel = hardware.writel
+        self._stats = stats
+        self._recording: RegSequence | None = None
+
+    def writel(self, offset: int, word: int) -> None:
+        if self._recording is not None:
+            self._recording.append((offset, word))
+        self._stats["register writes"] += 1
+        self._writel(offset, word)
+
+    def record(self, program: Callable[[], None]) -> RegSequence:
+        """Call `program`, and give the writes that it made."""
+        self._recording = []
+        try:
+            program()
+            return self._recording
+        finally:
+            self._recording = None
+
+    def replay(self, sequence: RegSequence) -> None:
+        self._stats["register writes"] += len(sequence)
+        for offset, word in sequence:
+            self._writel(offset, word)
+
+
 class Unit:
     """The registers of one hardware unit, such as CDMA."""
 
-    def __init__(self, hardware: Hardware, name: str, registers: Mapping[str, Register], stats: Counter[str]) -> None:
+    def __init__(self, mmio: Mmio, name: str, registers: Mapping[str, Register]) -> None:
         self.name = name
         self.registers = registers
-        self._hardware = hardware
-        self._stats = stats
+        self._mmio = mmio
 
     def write(self, name: str, word: int = 0, /, **fields: int) -> None:
         """Write a whole word, or fields by name. Fields that are not given are zero."""
@@ -28,8 +58,7 @@ class Unit:
         word = register.pack(fields) if fields else word & 0xFFFFFFFF
         if REG_WRITE.enabled:
             REG_WRITE.emit(register=register, value=word)
-        self._stats["register writes"] += 1
-        self._hardware.writel(register.offset, word)
+        self._mmio.writel(register.offset, word)
 
     def write_prefixed(self, name: str, prefix: str, /, **fields: int) -> None:
         """For registers that are alike but for the start of their fields' names."""
@@ -54,7 +83,7 @@ class Unit:
 
     def read(self, name: str, field: str | None = None) -> int:
         register = self.registers[name]
-        word = self._hardware.readl(register.offset)
+        word = self._mmio.readl(register.offset)
         REG_READ.emit(register=register, value=word)
         return register.fields[field].get(word) if field else word
 

@@ -20,13 +20,15 @@ from kdrv.drivers.nvdla.job import Job
 from kdrv.drivers.nvdla.network import Operation
 from kdrv.drivers.nvdla.processors import PROCESSORS
 from kdrv.drivers.nvdla.processors.base import Group, Processor, State
-from kdrv.drivers.nvdla.regs import Unit
+from kdrv.drivers.nvdla.regs import REG_WRITE, Mmio, Unit
+from kdrv.drivers.nvdla.task import TRANSLATED
 from kdrv.ports.hardware import Hardware
-from kdrv.ports.hooks import Tracepoint, traced
+from kdrv.ports.hooks import FUNCTION_CATEGORY, Tracepoint, traced
 
 OP_EVENT = Tracepoint("scheduler", "dla_event")
 GROUP_TAKEN = Tracepoint("scheduler", "dla_get_free_group")
 
+_SHOWING_PROGRAMMING = (REG_WRITE, TRANSLATED, Tracepoint(FUNCTION_CATEGORY, "enter"))
 _EVENT_ORDER = (Event.CDMA_WT_DONE, Event.CDMA_DT_DONE, Event.OP_COMPLETED)
 
 
@@ -41,7 +43,8 @@ class DlaEngine:
         self.hardware = hardware
         self.stats = stats
         registers = register_map(config.register_map).units
-        units = {name: Unit(hardware, name, its_registers, stats) for name, its_registers in registers.items()}
+        self._mmio = Mmio(hardware, stats)
+        units = {name: Unit(self._mmio, name, its_registers) for name, its_registers in registers.items()}
         self._glb = units["GLB"]
         self.processors: Mapping[OpType, Processor] = {
             kind.op_type: kind(units, config.atom_size) for kind in PROCESSORS if kind.op_type in config.processors
@@ -66,6 +69,7 @@ class DlaEngine:
     def dla_execute_task(self, job: Job) -> None:
         """Start a task: give every processor its first two operations."""
         self._job = job
+        self._sequences = job.network.sequences([entry.dma_addr + entry.offset for entry in job.task])
         self._dependencies = Dependencies(job.network)
         self.unfinished = dict.fromkeys(job.network.operations)
         self._queues = {op_type: deque(queue) for op_type, queue in job.network.queues.items() if queue}
@@ -130,9 +134,16 @@ class DlaEngine:
         with _naming(group.operation):
             processor.set_producer(group)
             processor.check_idle(group)
-            processor.program(self._job, group.operation)
+            self._program(processor, group.operation)
         group.state = State.PROGRAMMED
         self.dla_update_consumers(group, Event.OP_PROGRAMMED)
+
+    def _program(self, processor: Processor, operation: Operation) -> None:
+        """An operation's writes are worked out once and then repeated, unless someone is watching the working."""
+        if operation in self._sequences and not any(point.enabled for point in _SHOWING_PROGRAMMING):
+            self._mmio.replay(self._sequences[operation])
+        else:
+            self._sequences[operation] = self._mmio.record(lambda: processor.program(self._job, operation))
 
     @traced
     def dla_enable_operation(self, processor: Processor, group: Group) -> None:

@@ -65,7 +65,7 @@ class Processor(ABC):
 
     @abstractmethod
     def program(self, job: Job, operation: Operation) -> None:
-        """Write an operation into the producer group."""
+        """Write an operation into the producer group. Only descriptors and addresses may decide the writes."""
 
     def is_rdma_needed(self, operation: Operation) -> bool:
         return self.rdma is not None
