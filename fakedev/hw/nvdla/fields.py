@@ -1,6 +1,7 @@
 """One unit's registers as a layer sees them when it starts."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TypeVar
@@ -27,10 +28,16 @@ class Fields:
     group: int
     places: Mapping[str, Place]
     words: Mapping[int, int]
-    tables: Sequence[Sequence[int]] = ()
+    tables: tuple[tuple[int, ...], ...] = ()
     """The look-up tables, LE and LO, of a unit that has them."""
     results: dict[str, int] = field(default_factory=dict)
     """Status and counter fields, which the layer fills in. Those it leaves out read 0."""
+    _tallying: threading.Lock = field(default_factory=threading.Lock, compare=False)
+
+    @property
+    def settings(self) -> Hashable:
+        """Equal for two snapshots only if every field reads the same."""
+        return self.unit, tuple(self.words.values()), self.tables
 
     def __getitem__(self, name: str) -> int:
         offset, shift, bits = self.places[name]
@@ -57,5 +64,6 @@ class Fields:
             raise HardwareError(f"{self.unit} {name} is {self[name]}, which means nothing") from None
 
     def tally(self, name: str, count: int) -> None:
-        """Add to a counter."""
-        self.results[name] = self.results.get(name, 0) + int(count)
+        """Add to a counter, from any thread."""
+        with self._tallying:
+            self.results[name] = self.results.get(name, 0) + int(count)

@@ -62,7 +62,7 @@ class GroupedUnit(Unit):
     def read(self, register: Register) -> int:
         match register.name:
             case "S_STATUS":
-                return register.pack({f"status_{group}": self._status(group) for group in range(2)})
+                return register.pack({"status_0": self._status(0), "status_1": self._status(1)})
             case "S_POINTER":
                 return register.pack({"producer": self._producer, "consumer": self._consumer})
             case "D_OP_ENABLE":
@@ -71,9 +71,9 @@ class GroupedUnit(Unit):
 
     def write(self, register: Register, value: int) -> None:
         group = self._groups[self._producer]
-        if register.offset not in group:
-            if register.name == "S_POINTER":
-                self._producer = value & 1
+        if register.name == "S_POINTER":
+            self._producer = value & 1
+        elif register.offset not in group:
             super().write(register, value)
         elif self._enabled_at[self._producer] is None and register.offset not in self._results:
             group[register.offset] = value

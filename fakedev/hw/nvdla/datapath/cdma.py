@@ -16,6 +16,17 @@ _MEANS = ("mean_ry", "mean_gu", "mean_bv", "mean_ax")
 
 def fetch(layer: Layer) -> Array:
     """A cube in the processing precision. Pixels come with their left and right padding, Winograd data with all."""
+    cdma, (source, target, shape) = layer.units["CDMA"], layer.once(_input)
+    if cdma["datain_format"]:
+        return _fetch_pixels(layer, source, target)
+    data = _screen(cdma, layer.dma.gather(layer.once(_features), DTYPES[source]).reshape(*shape[:3], -1), source)
+    if cdma["conv_mode"]:
+        return _fold_strides(cdma, data, source)
+    return _convert(cdma, data, [cdma.signed("cvt_offset")], target) if source is not Precision.FP16 else data
+
+
+def _input(layer: Layer) -> tuple[Precision, Precision, tuple[int, ...]]:
+    """Its precision before and after the converter, and its batch, height, width and channels."""
     cdma = layer.units["CDMA"]
     source, target = layer.precision(cdma, "in_precision"), layer.precision(cdma, "proc_precision")
     converts = cdma["datain_format"] and cdma["cvt_en"] and source is not Precision.FP16
@@ -24,11 +35,7 @@ def fetch(layer: Layer) -> Array:
     check_banks(layer, "data_bank", "the input", math.prod(shape) * target.size)
     if cdma["datain_format"]:
         require(not cdma["conv_mode"] and shape[0] == 1, "pixel input cannot be batched or use Winograd")
-        return _fetch_pixels(layer, source, target)
-    data = _fetch_features(layer, (*shape[:3], layer.lanes(shape[3], source)), source)
-    if cdma["conv_mode"]:
-        return _fold_strides(cdma, data, source)
-    return _convert(cdma, data, cdma.signed("cvt_offset"), target) if source is not Precision.FP16 else data
+    return source, target, shape
 
 
 def check_banks(layer: Layer, banks: str, what: str, size: int) -> None:
@@ -47,20 +54,22 @@ def _screen(cdma: Fields, data: Array, precision: Precision) -> Array:
     return floats.screen(data, cdma, "nan_data_num", "inf_data_num") if precision is Precision.FP16 else data
 
 
-def _fetch_features(layer: Layer, shape: tuple[int, ...], precision: Precision) -> Array:
-    cdma = layer.units["CDMA"]
+def _features(layer: Layer) -> Region:
+    cdma, (precision, _, shape) = layer.units["CDMA"], layer.once(_input)
     line, surface, batch = (cdma.in_bytes(f"{name}_stride") for name in ("line", "surf", "batch"))
     if shape[1:3] == (1, 1) and cdma["line_packed"] and cdma["surf_packed"]:
         surface = layer.config.atom_size
     cube = Cube(cdma.address("datain_addr", "_0"), line, surface, batch)
-    return _screen(cdma, layer.dma.read_cube("input", cube, shape, layer.atom(precision), DTYPES[precision]), precision)
+    return cube.region("input", (*shape[:3], layer.lanes(shape[3], precision)), layer.atom(precision), precision.size)
 
 
-def _convert(cdma: Fields, data: Array, offset: Array | int, target: Precision) -> Array:
+def _convert(cdma: Fields, data: Array, offsets: list[int], target: Precision) -> Array:
+    """The offsets repeat along the last axis."""
     scale, shift = cdma.signed("cvt_scale"), cdma["cvt_truncate"]
-    unchanged = data.dtype.kind == "i" and data.dtype == DTYPES[target] and scale == 1 << shift and not np.any(offset)
+    unchanged = data.dtype.kind == "i" and data.dtype == DTYPES[target] and scale == 1 << shift and not any(offsets)
     if unchanged or not cdma["cvt_en"]:
         return data.view(DTYPES[target])
+    offset = np.tile(offsets, data.shape[-1] // len(offsets))
     if target is Precision.FP16:
         return floats.narrow(fixed.convert(data, offset, scale, shift, 17) + 0.0)  # an integer has no -0
     return fixed.convert(data, offset, scale, shift, 8 * target.size).astype(DTYPES[target])
@@ -72,7 +81,7 @@ def _fetch_pixels(layer: Layer, source: Precision, target: Precision) -> Array:
     if source is not Precision.FP16:
         means = [cdma.signed(name if cdma["mean_format"] else "cvt_offset") for name in _MEANS[: samples.shape[2]]]
         typed = samples.view(DTYPES[source]) if cdma["pixel_sign_override"] else samples
-        lines = _convert(cdma, typed.reshape(len(typed), -1), np.tile(means, typed.shape[1]), target)
+        lines = _convert(cdma, typed.reshape(len(typed), -1), means, target)
         samples = lines.reshape(typed.shape)
     return _pad(samples[None], (0, 0), (cdma["pad_left"], cdma["pad_right"]), pad_value(cdma, target))
 

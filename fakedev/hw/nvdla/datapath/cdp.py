@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fakedev.hw.nvdla.datapath import fixed, floats
+from fakedev.hw.nvdla.datapath.blocks import Block, cut
 from fakedev.hw.nvdla.datapath.layer import Array, Layer, require_equal
 from fakedev.hw.nvdla.datapath.lut import Lut
 from fakedev.hw.nvdla.datapath.memory import DTYPES, Cube
@@ -24,8 +25,11 @@ def run(layer: Layer) -> None:
     if floating:
         data = floats.screen(data, cdp, "nan_input_num", "inf_input_num")
     lut = Lut(cdp, floating=floating, counters="perf_lut_" if cdp["lut_en"] else None)
-    for block in layer.blocks(shape, _BLOCK):
+
+    def fill(block: Block) -> None:
         data[block] = (_normalize_floats if floating else _normalize)(cdp, lut, data[block], channels)
+
+    layer.crew.share(fill, cut(shape, _BLOCK))
     if floating:
         cdp.results["nan_output_num"], _ = floats.count_special(data)
     layer.show_output(data, channels)

@@ -1,15 +1,16 @@
 """The convolution pipeline after its buffer: CSC picks the operands, CMAC multiplies, and CACC accumulates."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from fakedev.hw.nvdla.datapath import fixed, floats, mac_fp16, winograd
+from fakedev.hw.nvdla.datapath.blocks import Block, Stream, cut, spans
 from fakedev.hw.nvdla.datapath.cbuf import ConvolutionBuffer
 from fakedev.hw.nvdla.datapath.cdma import pad_value
-from fakedev.hw.nvdla.datapath.layer import Array, Layer, require, require_equal
+from fakedev.hw.nvdla.datapath.layer import OUTPUT, Array, Layer, require, require_equal
 from fakedev.hw.nvdla.datapath.memory import DTYPES, check_size
 from fakedev.hw.nvdla.datapath.weights import Decoder, Kernels, Layout, Mode
 from fakedev.hw.nvdla.fields import Fields
@@ -18,8 +19,22 @@ from kdrv.abi.nvdla.constants import Precision
 MAX_MACS = 1 << 37
 """In one layer: a few seconds of BLAS, and 70 times the whole of ResNet-18."""
 
-_PATCH_BLOCK = 1 << 20
-"""Elements of the unrolled input that go into one matrix product."""
+_OPERAND_BLOCK = 1 << 19
+"""Elements of the unrolled input, or of the weights, that go into one matrix product."""
+_OUTPUT_BLOCK = 1 << 16
+_MACS_TO_SHARE = 1 << 22
+"""Fewer are done by the time that a second thread has woken."""
+_LANE_STEP = 32
+"""No atom has more lanes, so spare ones all fall in the last block."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    layout: Layout
+    size: tuple[int, int, int]
+    """The output's batch, height and width."""
+    lanes: int
+    blocks: list[Block]
 
 
 class Convolution:
@@ -30,23 +45,47 @@ class Convolution:
     def reset(self) -> None:
         self._buffer = ConvolutionBuffer()
 
-    def run(self, layer: Layer) -> Array:
-        """What CACC hands to SDP: whole numbers within int32, or fp32."""
-        csc, layout = layer.units["CSC"], _layout(layer)
-        size = (csc.count("batches"), csc.count("dataout_height"), csc.count("dataout_width"))
-        macs = math.prod(size) * layout.kernels * layout.depth
-        require(macs <= MAX_MACS, f"the layer has {macs} MACs; the model's limit is {MAX_MACS}")
-        data, kernels = self._buffer.load(layer, layout, self._decoder)
-        data = _expected_input(csc, data, layout)
-        if layout.mode is Mode.WINOGRAD:
-            sums = winograd.convolve(layer, data, kernels, size)
+    def run(self, layer: Layer) -> Stream:
+        """What CACC hands to SDP: whole numbers within int32, or fp32. All input is read before this returns."""
+        csc, plan = layer.units["CSC"], layer.once(_plan)
+        data, kernels = self._buffer.load(layer, plan.layout, self._decoder)
+        data = _expected_input(csc, data, plan.layout)
+        if plan.layout.mode is Mode.WINOGRAD:
+            sums = winograd.convolve(layer, data, kernels, plan.size).__getitem__
         else:
-            sums = _convolve(layer, _windows(csc, data, kernels, size), kernels)
-        if spare := layer.lanes(layout.kernels, layout.precision) - layout.kernels:
-            sums = np.concatenate([sums, np.zeros((*size, spare), sums.dtype)], axis=3)
-        output = sums if layout.precision is Precision.FP16 else _truncate(layer.units["CACC"], sums)
-        layer.show_output(output, layout.kernels)
-        return output
+            sums = partial(_multiply, layer, _windows(csc, data, kernels, plan.size), kernels)
+        stream = Stream(plan.blocks, lambda block: _deliver(layer, plan, block, sums(block)))
+        return _shown(layer, plan, kernels, stream) if OUTPUT.enabled else stream
+
+
+def _plan(layer: Layer) -> _Plan:
+    csc, layout = layer.units["CSC"], _layout(layer)
+    size = (csc.count("batches"), csc.count("dataout_height"), csc.count("dataout_width"))
+    macs = math.prod(size) * layout.kernels * layout.depth
+    require(macs <= MAX_MACS, f"the layer has {macs} MACs; the model's limit is {MAX_MACS}")
+    lanes = layer.lanes(layout.kernels, layout.precision)
+    return _Plan(layout, size, lanes, _blocks(size, lanes, layout.depth, share=macs >= _MACS_TO_SHARE))
+
+
+def _blocks(size: tuple[int, int, int], lanes: int, depth: int, *, share: bool) -> list[Block]:
+    """Blocks repeat the work on the operand that they have in common, so it is the larger one that is cut."""
+    pixels, operands, least = size[1] * size[2], _OPERAND_BLOCK // depth, 1 + share
+    if lanes > pixels:
+        most = min(operands, _OUTPUT_BLOCK // pixels, lanes // least)
+        return cut(size, operands, spans(lanes, max(most, 4 * _LANE_STEP), _LANE_STEP))
+    return cut(size, min(operands, _OUTPUT_BLOCK // lanes, math.ceil(pixels / least)), [slice(0, lanes)])
+
+
+def _shown(layer: Layer, plan: _Plan, kernels: Kernels, stream: Stream) -> Stream:
+    """Those who watch layers want all of one at once, so keep a copy of each block as it passes."""
+    narrow = plan.layout.precision is Precision.FP16 or (kernels.dtype == np.float32 and len(kernels.parts) == 1)
+    output = np.empty((*plan.size, plan.lanes), np.float32 if narrow else np.float64)
+
+    def take(block: Block) -> Array:
+        output[block] = sums = stream.take(block)
+        return sums
+
+    return Stream(stream.blocks, take, lambda: layer.show_output(output, plan.layout.kernels))
 
 
 def _layout(layer: Layer) -> Layout:
@@ -101,7 +140,7 @@ def _expected_input(csc: Fields, data: Array, layout: Layout) -> Array:
 
 
 def _as_operands(data: Array, kernels: Kernels) -> Array:
-    """In a form that converts to the type of the kernels' matrix by assignment."""
+    """In a form that converts to the kernels' type by assignment."""
     widens = kernels.layout.precision is Precision.FP16 and kernels.matrix.dtype.kind == "f"
     return floats.widen(data, floats.MAC_INFINITY) if widens else data
 
@@ -123,13 +162,15 @@ def _windows(csc: Fields, data: Array, kernels: Kernels, size: tuple[int, int, i
     padded = _pad(csc, data, kernels, shape, left)
     image, row, column, lane = padded.strides
     strides = (image, row * down, column * across, row * row_gap, column * column_gap, lane)
-    return as_strided(padded, (*size, layout.height, layout.width, layout.channels), strides, writeable=False)
+    return np.ndarray((*size, layout.height, layout.width, layout.channels), padded.dtype, padded, strides=strides)
 
 
 def _pad(csc: Fields, data: Array, kernels: Kernels, shape: tuple[int, ...], left: int) -> Array:
     """Only the top and left padding are given: whatever else lies outside the input is padding too."""
     check_size("padded input", shape)
     precision, top, channels = kernels.layout.precision, csc["pad_top"], data.shape[3]
+    if shape == data.shape and not top and not left:
+        return np.ascontiguousarray(_as_operands(data, kernels))
     padded = np.empty(shape, kernels.matrix.dtype)
     inside = padded[:, top : top + data.shape[1], left : left + data.shape[2], :channels]
     if inside.size != padded.size:
@@ -139,23 +180,24 @@ def _pad(csc: Fields, data: Array, kernels: Kernels, shape: tuple[int, ...], lef
     return padded
 
 
-def _convolve(layer: Layer, windows: Array, kernels: Kernels) -> Array:
-    matrix, parts = kernels.matrix, kernels.parts
-    exact = matrix.dtype.kind != "f"
-    dtype = np.float32 if exact else np.float64 if len(parts) > 1 else matrix.dtype
-    sums = np.empty((*windows.shape[:3], len(matrix)), dtype)
-    for block in layer.blocks(windows.shape, _PATCH_BLOCK):
-        patches = np.ascontiguousarray(windows[block]).reshape(-1, matrix.shape[1])
-        out = sums[block].reshape(len(patches), -1)  # a view: a block is whole rows, or part of one
-        if exact:
-            out[...] = mac_fp16.multiply(patches, matrix, kernels.layout.steps(), layer.poll)[..., 0]
-        elif len(parts) == 1:
-            np.matmul(patches, matrix.T, out=out)
-        else:
-            out[...] = 0
-            for part in parts:
-                out += patches[:, part] @ matrix[:, part].T
-    return sums
+def _multiply(layer: Layer, windows: Array, kernels: Kernels, block: Block) -> Array:
+    windows, matrix = windows[block[:3]], kernels.matrix[block[3]].astype(kernels.dtype, copy=False)
+    patches = np.ascontiguousarray(windows, matrix.dtype).reshape(-1, matrix.shape[1])
+    if matrix.dtype.kind != "f":
+        sums = mac_fp16.multiply(patches, matrix, kernels.layout.steps(), layer.crew.poll)[..., 0]
+    elif len(kernels.parts) == 1:
+        sums = patches @ matrix.T
+    else:
+        sums = np.zeros((len(patches), len(matrix)))
+        for part in kernels.parts:
+            sums += patches[:, part] @ matrix[:, part].T
+    return sums.reshape(*windows.shape[:2], -1)
+
+
+def _deliver(layer: Layer, plan: _Plan, block: Block, sums: Array) -> Array:
+    if spare := block[3].stop - block[3].start - sums.shape[2]:
+        sums = np.concatenate([sums, np.zeros((*sums.shape[:2], spare), sums.dtype)], axis=2)
+    return sums if plan.layout.precision is Precision.FP16 else _truncate(layer.units["CACC"], sums)
 
 
 def _truncate(cacc: Fields, sums: Array) -> Array:
@@ -164,5 +206,5 @@ def _truncate(cacc: Fields, sums: Array) -> Array:
         return sums  # float32 is used only below 2^24
     sums = fixed.rescale(fixed.saturate(sums.astype(np.float64, copy=False), 48), fixed.multiplier(1, shift))
     low, high = fixed.limits(32)
-    cacc.results["sat_count"] = int(np.count_nonzero((sums < low) | (sums > high)))
+    cacc.tally("sat_count", int(np.count_nonzero((sums < low) | (sums > high))))
     return fixed.saturate(sums, 32)

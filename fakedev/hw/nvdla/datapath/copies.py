@@ -16,7 +16,7 @@ _BDMA_ELEMENT = np.uint64
 
 def run_bdma(layer: Layer, transfers: Iterable[Transfer]) -> None:
     for transfer in transfers:
-        layer.poll()
+        layer.crew.poll()
         lines = layer.dma.gather(_lines("source", transfer.source, transfer), _BDMA_ELEMENT)
         layer.show_output(lines.view(np.uint8)[None], transfer.shape[2])
         layer.dma.write(_lines("destination", transfer.destination, transfer), lines)

@@ -1,9 +1,10 @@
 """What a processor works with while it runs one layer."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+from fakedev.hw.nvdla.datapath.crew import Crew
 from fakedev.hw.nvdla.datapath.memory import Array, Dma
 from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.config import Config
@@ -11,27 +12,36 @@ from kdrv.abi.nvdla.constants import OpType, Precision
 from kdrv.ports.hardware import HardwareError
 from kdrv.ports.hooks import Tracepoint
 
-__all__ = ["Array", "Block", "Layer", "require", "require_equal"]
+__all__ = ["Array", "Layer", "require", "require_equal"]
 
 OUTPUT = Tracepoint("layer", "output")
 
-Block = tuple[int, slice, slice]
-"""Part of a cube: one image of the batch, some rows, some columns."""
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One setting of the registers. It runs again whenever they hold the same."""
+
     config: Config
     op_type: OpType
     operation: int | None
     units: Mapping[str, Fields]
     """The registers of the whole chain."""
     dma: Dma
-    poll: Callable[[], None]
+    crew: Crew
+    _decoded: dict[object, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         name = self.op_type.name.lower()
         return name if self.operation is None else f"op {self.operation} ({name})"
+
+    def once(self, decode: Callable[["Layer"], _T]) -> _T:
+        """`decode(self)`, remembered from run to run. It may read the registers, but never memory."""
+        if decode not in self._decoded:
+            self._decoded[decode] = decode(self)
+        decoded: _T = self._decoded[decode]
+        return decoded
 
     def precision(self, fields: Fields, name: str) -> Precision:
         precision = fields.choice(name, Precision)
@@ -51,17 +61,6 @@ class Layer:
         if OUTPUT.enabled:
             cube = (values.view("<f2") if values.dtype == "<u2" else values)[..., :channels]
             OUTPUT.emit(op=self.operation, processor=self.op_type, values=cube)
-
-    def blocks(self, shape: tuple[int, ...], budget: int) -> Iterator[Block]:
-        """Cut (batch, height, width, ...) into even blocks of about `budget` elements, polling before each."""
-        batch, height, width = shape[:3]
-        pixels = max(budget // math.prod(shape[3:]), 1)
-        rows = math.ceil(height / math.ceil(height / max(pixels // width, 1)))
-        for image in range(batch):
-            for top in range(0, height, rows):
-                for left in range(0, width, pixels):
-                    self.poll()
-                    yield image, slice(top, top + rows), slice(left, left + pixels)
 
 
 def require(condition: object, complaint: str) -> None:

@@ -72,10 +72,7 @@ def check_feed(layer: Layer) -> None:
 def run(layer: Layer, stream: Array | None) -> None:
     pdp = layer.units["PDP"]
     precision, mode = layer.precision(pdp, "input_data"), pdp.choice("pooling_method", PoolMode)
-    _, height, _, lanes = _input_shape(layer, pdp)
-    rows = _windows(pdp, _ROWS, [_Strip(0, height, pdp["pad_top"], pdp["pad_bottom"], pdp.count("cube_out_height"))])
-    columns = _windows(pdp, _COLUMNS, _column_strips(pdp))
-    width = int(columns.index.max()) + 1
+    rows, columns, (_, height, width, lanes) = layer.once(_plan)
     data = _read_input(layer, (1, height, width, lanes), precision) if stream is None else stream
     require(width <= data.shape[2], f"PDP's partial widths cover {width} columns, but SDP delivers {data.shape[2]}")
     shape = (1, rows.index.shape[1], columns.index.shape[1], lanes)
@@ -83,7 +80,7 @@ def run(layer: Layer, stream: Array | None) -> None:
     output = np.empty(shape, DTYPES[precision])
     step = layer.lanes(max(_BLOCK // (height * width), 1), precision)
     for first in range(0, lanes, step):
-        layer.poll()
+        layer.crew.poll()
         image = data[0, ..., first : first + step]
         if mode is PoolMode.AVG:
             pooled = (_float_average if precision is Precision.FP16 else _average)(pdp, image, rows, columns)
@@ -94,6 +91,15 @@ def run(layer: Layer, stream: Array | None) -> None:
         pdp.results["nan_output_num"], _ = floats.count_special(output)
     layer.show_output(output, pdp.count("cube_in_channel"))
     layer.dma.write_cube(Cube.named(pdp, "dst"), output, layer.atom(precision))
+
+
+def _plan(layer: Layer) -> tuple[_Windows, _Windows, tuple[int, int, int, int]]:
+    """The windows down and across, and the shape of the input that they cover."""
+    pdp = layer.units["PDP"]
+    _, height, _, lanes = _input_shape(layer, pdp)
+    rows = _windows(pdp, _ROWS, [_Strip(0, height, pdp["pad_top"], pdp["pad_bottom"], pdp.count("cube_out_height"))])
+    columns = _windows(pdp, _COLUMNS, _column_strips(pdp))
+    return rows, columns, (1, height, int(columns.index.max()) + 1, lanes)
 
 
 def _read_input(layer: Layer, shape: tuple[int, ...], precision: Precision) -> Array:

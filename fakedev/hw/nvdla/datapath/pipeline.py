@@ -1,18 +1,34 @@
 """Runs one chain: each processor in turn, handing on its output."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fakedev.hw.nvdla.chains import Chain
 from fakedev.hw.nvdla.datapath import cdp, copies, pdp, sdp
+from fakedev.hw.nvdla.datapath.blocks import Stream
 from fakedev.hw.nvdla.datapath.conv import Convolution
+from fakedev.hw.nvdla.datapath.crew import Crew
 from fakedev.hw.nvdla.datapath.layer import Array, Layer
 from fakedev.hw.nvdla.datapath.memory import Dma
+from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType
 from kdrv.ports.hardware import DmaBus, HardwareError
+
+KEPT_CHAINS = 1024
+"""ResNet-50 has 60, and each is set up a little differently in the two register groups."""
+
+
+@dataclass(frozen=True)
+class _Setup:
+    """A chain that has passed its checks. Its layers remember what they have decoded from the registers."""
+
+    units: Mapping[str, Fields]
+    layers: list[Layer]
 
 
 class Datapath:
@@ -20,24 +36,38 @@ class Datapath:
         self._config = config
         self._bus = bus
         self._convolution = Convolution(exact_fp16)
+        self._crew = Crew()
+        self._kept: OrderedDict[Hashable, _Setup] = OrderedDict()
 
     def reset(self) -> None:
         self._convolution.reset()
 
     def run(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Callable[[], None]) -> None:
         """`poll` is called now and then, and raises if the work is no longer wanted."""
-        layers = [
-            Layer(self._config, op_type, operation, chain.units, Dma(self._bus, op_type, operation), poll)
-            for op_type, operation in operations.items()
-        ]
-        for layer in layers:
-            with _blamed(layer):
-                self._check(layer)
-        stream = None
-        with np.errstate(all="ignore"):
-            for layer in layers:
+        setup, handed_on = self._set_up(chain, operations), None
+        for fields in setup.units.values():
+            fields.results.clear()
+        with np.errstate(all="ignore"), self._crew.led_from_here(poll):
+            for layer in setup.layers:
                 with _blamed(layer):
-                    stream = self._process(chain, layer, stream)
+                    handed_on = self._process(chain, layer, handed_on)
+        for name, fields in setup.units.items():
+            chain.units[name].results.update(fields.results)
+
+    def _set_up(self, chain: Chain, operations: Mapping[OpType, int | None]) -> _Setup:
+        """As in an earlier run with the same registers, if there was one."""
+        key = *operations.items(), *(fields.settings for fields in chain.units.values())
+        if (setup := self._kept.pop(key, None)) is None:
+            setup = _Setup({name: replace(fields, results={}) for name, fields in chain.units.items()}, [])
+            for op_type, operation in operations.items():
+                dma = Dma(self._bus, op_type, operation)
+                setup.layers.append(layer := Layer(self._config, op_type, operation, setup.units, dma, self._crew))
+                with _blamed(layer):
+                    self._check(layer)
+        self._kept[key] = setup
+        if len(self._kept) > KEPT_CHAINS:
+            self._kept.popitem(last=False)
+        return setup
 
     def _check(self, layer: Layer) -> None:
         """What can be refused before the first processor spends time."""
@@ -48,14 +78,16 @@ class Datapath:
         elif layer.op_type is OpType.PDP:
             pdp.check_feed(layer)
 
-    def _process(self, chain: Chain, layer: Layer, stream: Array | None) -> Array | None:
+    def _process(self, chain: Chain, layer: Layer, fed: Stream | Array | None) -> Stream | Array | None:
         match layer.op_type:
             case OpType.CONV:
                 return self._convolution.run(layer)
             case OpType.SDP:
-                return sdp.run(layer, stream)
+                assert not isinstance(fed, np.ndarray)
+                return sdp.run(layer, fed)
             case OpType.PDP:
-                pdp.run(layer, stream)
+                assert not isinstance(fed, Stream)
+                pdp.run(layer, fed)
             case OpType.CDP:
                 cdp.run(layer)
             case OpType.RUBIK:

@@ -1,22 +1,48 @@
 """SDP, the single-point processor: where its data and operands come from, and where the results go."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fakedev.hw.nvdla.chains import SDP_STAGES, memory_operands
 from fakedev.hw.nvdla.datapath import floats
+from fakedev.hw.nvdla.datapath.blocks import Block, Stream, cut
 from fakedev.hw.nvdla.datapath.layer import Array, Layer, require, require_equal
 from fakedev.hw.nvdla.datapath.memory import DTYPES, Cube, Region, check_size
-from fakedev.hw.nvdla.datapath.sdp_stages import FloatStages, IntegerStages, compares
+from fakedev.hw.nvdla.datapath.sdp_stages import FloatStages, IntegerStages, Stages, compares
 from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.constants import Precision
 
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
 """Elements that go through all stages together, so that they stay in the CPU's cache."""
 
 _STORED = (("mul",), ("alu",), ("alu", "mul"))
 """What a stream of operands holds for each element, by its data_use field."""
+
+
+@dataclass(frozen=True)
+class _Operands:
+    """A stage's stream from memory: one per channel, or one per element, which a batch shares."""
+
+    region: Region
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    parts: dict[str, slice]
+    """Where in the last axis each kind is, by names such as "bs_alu"."""
+
+    def read(self, layer: Layer) -> dict[str, Array]:
+        values = layer.dma.gather(self.region, self.dtype).reshape(self.shape)
+        return {name: values[..., part] for name, part in self.parts.items()}
+
+
+@dataclass(frozen=True)
+class _Plan:
+    shape: tuple[int, int, int, int]
+    target: Precision
+    stages: Stages
+    operands: list[_Operands]
+    destination: Region
 
 
 def output_shape(layer: Layer) -> tuple[int, int, int, int]:
@@ -46,34 +72,42 @@ def check_feed(layer: Layer) -> None:
             require_equal("precision", CSC=fed, SDP=precision)
 
 
-def run(layer: Layer, stream: Array | None) -> Array | None:
-    """Process what the convolution delivered, or else memory. Returns the output if it is for PDP."""
+def run(layer: Layer, stream: Stream | None) -> Array | None:
+    """Process what the convolution delivers, or else memory. Returns the output if it is for PDP."""
+    sdp, plan = layer.units["SDP"], layer.once(_plan)
+    if stream is None:
+        data = _read_input(layer, plan.shape, floating=isinstance(plan.stages, FloatStages))
+        stream = Stream(cut(plan.shape, _BLOCK), data.__getitem__)
+    operands = plan.stages.operands({name: it for each in plan.operands for name, it in each.read(layer).items()})
+    output = np.empty(plan.shape, DTYPES[plan.target])
+
+    def fill(block: Block) -> None:
+        output[block] = plan.stages.process(stream.take(block), operands, block)
+
+    layer.crew.share(fill, stream.blocks)
+    stream.finish()
+    if plan.target is Precision.FP16:
+        _count_float_output(sdp, output)
+    if compares(sdp):
+        return None
+    layer.show_output(output, sdp.count("channel"))
+    if sdp["output_dst"]:
+        return output
+    layer.dma.write(plan.destination, output)
+    return None
+
+
+def _plan(layer: Layer) -> _Plan:
     sdp, shape = layer.units["SDP"], output_shape(layer)
     precision, target = layer.precision(sdp, "proc_precision"), layer.precision(sdp, "out_precision")
     floating = precision is Precision.FP16
     require(not floating or target is not Precision.INT8, "SDP cannot convert fp16 to int8")
     require(precision is not Precision.INT16 or target is not Precision.INT8, "int8 output needs int8 processing")
-    data = _read_input(layer, shape, floating) if stream is None else stream
-    operands = {
-        f"{stage}_{part}": values
-        for stage in SDP_STAGES
-        for part, values in _read_operands(layer, stage, shape, precision).items()
-    }
-    stages = (FloatStages if floating else IntegerStages)(sdp, operands, target)
-    output = np.empty(shape, DTYPES[target])
-    for block in layer.blocks(shape, _BLOCK):
-        output[block] = stages.process(data[block], block)
-    if target is Precision.FP16:
-        _count_float_output(sdp, output)
-    if not compares(sdp):
-        layer.show_output(output, sdp.count("channel"))
-    if sdp["output_dst"]:
-        require(not compares(sdp), "SDP's equality mode gives PDP nothing")
-        return output
-    if not compares(sdp):
-        cube = replace(_cube(layer, sdp, "dst", shape), batch_stride=sdp.in_bytes("dst_batch_stride"))
-        layer.dma.write_cube(cube, output, layer.atom(target))
-    return None
+    require(not (compares(sdp) and sdp["output_dst"]), "SDP's equality mode gives PDP nothing")
+    operands = [_operands(layer, stage, shape, precision) for stage in SDP_STAGES if memory_operands(sdp, stage)]
+    cube = replace(_cube(layer, sdp, "dst", shape), batch_stride=sdp.in_bytes("dst_batch_stride"))
+    destination = cube.region("output", shape, layer.atom(target), target.size)
+    return _Plan(shape, target, (FloatStages if floating else IntegerStages)(sdp, target), operands, destination)
 
 
 def _cube(layer: Layer, fields: Fields, name: str, shape: tuple[int, ...]) -> Cube:
@@ -96,10 +130,8 @@ def _read_input(layer: Layer, shape: tuple[int, ...], floating: bool) -> Array:
     return floats.widen(data, floats.FP32_MAX)
 
 
-def _read_operands(layer: Layer, stage: str, shape: tuple[int, ...], precision: Precision) -> dict[str, Array]:
-    """A stage's operands from memory: (lanes) for one per channel, or (height, width, lanes), shared by a batch."""
-    if not (wanted := memory_operands(layer.units["SDP"], stage)):
-        return {}
+def _operands(layer: Layer, stage: str, shape: tuple[int, ...], precision: Precision) -> _Operands:
+    wanted = memory_operands(layer.units["SDP"], stage)
     rdma, engine = layer.units["SDP_RDMA"], SDP_STAGES[stage]
     use = rdma[f"{engine}_data_use"]
     stored = () if rdma[f"{engine}_disable"] or use >= len(_STORED) else _STORED[use]
@@ -107,12 +139,12 @@ def _read_operands(layer: Layer, stage: str, shape: tuple[int, ...], precision: 
         require(part in stored, f"SDP waits for {stage}_{part} operands, which {engine.upper()} is not set to read")
     dtype = np.dtype("<i2" if rdma[f"{engine}_data_size"] else "i1")
     what, cube = f"{stage.upper()} operands", Cube.named(rdma, stage)
-    if rdma[f"{engine}_data_mode"]:
-        interleaved = (1, *shape[1:3], shape[3] * len(stored))
-        values = layer.dma.read_cube(what, cube, interleaved, layer.atom(precision) * len(stored), dtype)[0]
-    else:
-        values = layer.dma.gather(Region(what, cube.address, shape[3] * len(stored) * dtype.itemsize), dtype)
-    return {part: values[..., stored.index(part) :: len(stored)] for part in wanted}
+    parts = {f"{stage}_{part}": slice(stored.index(part), None, len(stored)) for part in wanted}
+    lanes = shape[3] * len(stored)
+    if not rdma[f"{engine}_data_mode"]:
+        return _Operands(Region(what, cube.address, lanes * dtype.itemsize), dtype, (lanes,), parts)
+    region = cube.region(what, (1, *shape[1:3], lanes), layer.atom(precision) * len(stored), dtype.itemsize)
+    return _Operands(region, dtype, (*shape[1:3], lanes), parts)
 
 
 def _count_float_output(sdp: Fields, output: Array) -> None:

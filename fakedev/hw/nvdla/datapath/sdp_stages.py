@@ -1,20 +1,27 @@
 """SDP's arithmetic: stages X1 and X2 (add, multiply, ReLU), Y (multiply, add, look up), and the output converter."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from fakedev.hw.nvdla.datapath import fixed, floats
-from fakedev.hw.nvdla.datapath.layer import Array, Block
+from fakedev.hw.nvdla.datapath.blocks import Block
+from fakedev.hw.nvdla.datapath.layer import Array
 from fakedev.hw.nvdla.datapath.lut import Lut
 from fakedev.hw.nvdla.fields import Fields
 from kdrv.abi.nvdla.constants import Precision, SdpAluOp
 
 _Operand = Callable[[Block], Array]
 
+_LONG_AXIS = 256
+"""numpy is slow along a shorter one."""
+
 _SAFE_SHIFT = 17
 """A 33-bit sum times a 16-bit operand, shifted right this far, fits in 32 bits."""
+_SAFE_SCALE = 2.0**-16
+"""What does not fit in 32 bits, scaled by this much, does not fit in 16."""
 
 
 def compares(sdp: Fields) -> bool:
@@ -22,23 +29,28 @@ def compares(sdp: Fields) -> bool:
     return not sdp["ew_bypass"] and not sdp["ew_alu_bypass"] and sdp["ew_alu_algo"] == SdpAluOp.EQL
 
 
-class _Stages(ABC):
-    """One layer's settings. `memory` has the operands that were read, under names such as "bs_alu"."""
+class Stages(ABC):
+    """One layer's settings. Operands have names such as "bs_alu"."""
 
-    def __init__(self, sdp: Fields, memory: Mapping[str, Array], target: Precision) -> None:
+    def __init__(self, sdp: Fields, target: Precision) -> None:
         self._sdp = sdp
         self._target = target
         self._x_stages = [stage for stage in ("bs", "bn") if not sdp[f"{stage}_bypass"]]
         active = self._x_stages if sdp["ew_bypass"] else [*self._x_stages, "ew"]
         names = (f"{stage}_{part}" for stage in active for part in ("alu", "mul"))
-        self._operands = {name: self._operand(name, memory.get(name)) for name in names if not sdp[f"{name}_bypass"]}
+        used = (name for name in names if not sdp[f"{name}_bypass"])
+        self._constants = {name: self._from_register(name) for name in used if not sdp[f"{name}_src"]}
         self._lut = None
         if "ew" in active and not sdp["ew_lut_bypass"]:
             counters = "lut_" if sdp["perf_lut_en"] else None
             self._lut = Lut(sdp, floating=isinstance(self, FloatStages), counters=counters)
 
-    def process(self, data: Array, block: Block) -> Array:
-        operands = {name: operand(block) for name, operand in self._operands.items()}
+    def operands(self, memory: Mapping[str, Array]) -> dict[str, _Operand]:
+        """For one run, given those that were read from memory."""
+        return {name: self._operand(name, stored) for name, stored in memory.items()}
+
+    def process(self, data: Array, from_memory: Mapping[str, _Operand], block: Block) -> Array:
+        operands = self._constants | {name: operand(block) for name, operand in from_memory.items()}
         x = self._enter(data)
         for stage in self._x_stages:
             x = self._x(x, stage, operands.get(f"{stage}_alu"), operands.get(f"{stage}_mul"))
@@ -52,14 +64,14 @@ class _Stages(ABC):
             self._sdp.tally("status_unequal", bool(x.any()))
         return self._leave(x)
 
-    def _operand(self, name: str, stored: Array | None) -> _Operand:
-        if stored is not None and stored.ndim > 1:
+    def _operand(self, name: str, stored: Array) -> _Operand:
+        if stored.ndim > 1:
             return lambda block: self._from_memory(name, stored[block[1:]])
-        constant = self._from_register(name) if stored is None else self._from_memory(name, stored)
-        if constant.size == 1:
-            return lambda block: constant
-        line = constant[None].repeat(self._sdp.count("width"), axis=0)  # numpy is slow along a short axis
-        return lambda block: line[block[2]]
+        values = self._from_memory(name, stored)
+        if len(values) >= _LONG_AXIS:
+            return lambda block: values[block[3]]
+        line = values[None].repeat(self._sdp.count("width"), axis=0)
+        return lambda block: line[block[2:]]
 
     @abstractmethod
     def _from_register(self, name: str) -> Array: ...
@@ -83,8 +95,17 @@ class _Stages(ABC):
     def _leave(self, x: Array) -> Array: ...
 
 
-class IntegerStages(_Stages):
+class IntegerStages(Stages):
     """Works in place on its own float64 copy of each block."""
+
+    def __init__(self, sdp: Fields, target: Precision) -> None:
+        super().__init__(sdp, target)
+        # After the last stage there is often just a scale and the output's saturation. Then one clip does for both.
+        scale = math.ldexp(sdp.signed("cvt_scale"), -sdp["cvt_shift"])
+        plain = sdp["ew_bypass"] and not (sdp["perf_sat_en"] or sdp["cvt_offset"]) and target is not Precision.FP16
+        self._unclipped = self._x_stages[-1] if self._x_stages and plain and scale >= _SAFE_SCALE else None
+        low, self._high = fixed.limits(8 * target.size)
+        self._low = 0.0 if self._unclipped and not sdp[f"{self._unclipped}_relu_bypass"] else low
 
     def _from_register(self, name: str) -> Array:
         value = np.array([self._sdp.signed(f"{name}_operand")], np.float64)
@@ -123,6 +144,8 @@ class IntegerStages(_Stages):
             x = np.where(x < 0, fixed.rescale(x.copy(), mul), x.astype(np.int64).astype(np.int32))
         else:
             x = fixed.rescale(x, mul)
+        if stage == self._unclipped:
+            return x
         low, high = fixed.limits(32)
         if not sdp[f"{stage}_relu_bypass"]:
             return x.clip(0.0, high, out=x)
@@ -148,10 +171,10 @@ class IntegerStages(_Stages):
             x = fixed.rescale(x, fixed.multiplier(scale, shift))
         if self._target is Precision.FP16:
             return floats.narrow(x + 0.0)  # an integer has no -0
-        return fixed.saturate(x, 8 * self._target.size)
+        return x.clip(self._low, self._high, out=x)
 
 
-class FloatStages(_Stages):
+class FloatStages(Stages):
     """fp32 throughout. Shifts, and the converters' offsets and scales, have no effect."""
 
     def _from_register(self, name: str) -> Array:

@@ -8,6 +8,7 @@ import math
 from collections import OrderedDict
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fakedev.hw.nvdla.datapath.memory import DTYPES, Region, check_size
 from kdrv.abi.nvdla.constants import Precision
 
 CACHE_BYTES = 160 << 20
-"""ResNet-50 in int8 needs 125 MiB: each weight as it was fetched, and as a float32."""
+"""Each weight is kept as it was fetched, and decoded. ResNet-50 needs 49 MiB in int8, and 146 MiB in fp16."""
 
 WINOGRAD_STEP = 4 * 4 * 4
 """A tile of four channels."""
@@ -81,11 +82,16 @@ class Kernels:
     """A copy of the bytes that these came from."""
     layout: Layout
     matrix: Array
-    """(kernels, depth): floats for BLAS, or fp16 bit patterns for the exact multiplier."""
+    """(kernels, depth): floats for BLAS, fp16 bit patterns for the exact multiplier, or int8."""
     parts: list[slice]
-    """Slices of the depth, each so short that no integer sum over it is too large for the matrix's type."""
+    """Slices of the depth, each so short that no integer sum over it is too large for `dtype`."""
     special: tuple[int, int]
     """How many are NaN, and how many infinite."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """What they are multiplied in. Widening int8 a block at a time is faster than reading floats from DRAM."""
+        return np.dtype(np.float32) if self.matrix.dtype == np.int8 else self.matrix.dtype
 
     @property
     def size(self) -> int:
@@ -148,7 +154,7 @@ class Decoder:
             return Kernels(fetched, layout, values, whole, floats.count_special(matrix))
         if layout.precision is Precision.INT16 or layout.mode is Mode.WINOGRAD:
             return Kernels(fetched, layout, matrix.astype(np.float64), whole, (0, 0))
-        return Kernels(fetched, layout, matrix.astype(np.float32), _exact_parts(matrix), (0, 0))
+        return Kernels(fetched, layout, matrix, _exact_parts(matrix), (0, 0))
 
 
 def _elements(fetched: Fetched, layout: Layout) -> Array:

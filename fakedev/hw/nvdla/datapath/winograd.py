@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fakedev.hw.nvdla.datapath import fixed, floats, mac_fp16
+from fakedev.hw.nvdla.datapath.blocks import Block, cut
 from fakedev.hw.nvdla.datapath.layer import Array, Layer, require
 from fakedev.hw.nvdla.datapath.weights import Kernels
 from kdrv.abi.nvdla.constants import Precision
@@ -29,10 +30,13 @@ def convolve(layer: Layer, data: Array, kernels: Kernels, size: tuple[int, int, 
     precision, count = kernels.layout.precision, len(kernels.matrix)
     sums = np.empty((*size, count), np.float32 if precision is Precision.FP16 else np.float64)
     by_tile = sums.reshape(1, height // 2, 2, width // 2, 2, count).swapaxes(2, 3)
-    for block in layer.blocks((*tiles.shape[:3], 16, max(data.shape[3], count)), _BLOCK):
+
+    def fill(block: Block) -> None:
         transformed = _transform(tiles[block], precision, layer.units["CSC"]["pra_truncate"])
         outputs = _multiply(layer, transformed.reshape(-1, data.shape[3], 16), kernels)
         by_tile[block] = outputs.swapaxes(1, 2).reshape(by_tile[block].shape)
+
+    layer.crew.share(fill, cut((*tiles.shape[:3], 16, max(data.shape[3], count)), _BLOCK))
     return sums
 
 
@@ -51,7 +55,7 @@ def _multiply(layer: Layer, tiles: Array, kernels: Kernels) -> Array:
     matrix, fold = kernels.matrix, np.kron(_OUTPUT_TRANSFORM, _OUTPUT_TRANSFORM).T
     if matrix.dtype.kind != "f":
         patches = tiles.reshape(len(tiles), -1, 4, 16).swapaxes(2, 3).reshape(len(tiles), -1)
-        return mac_fp16.multiply(patches, matrix, kernels.layout.steps(), layer.poll, fold.repeat(4, axis=0))
+        return mac_fp16.multiply(patches, matrix, kernels.layout.steps(), layer.crew.poll, fold.repeat(4, axis=0))
     if kernels.layout.precision is Precision.FP16:
         tiles = floats.widen(tiles, floats.MAC_INFINITY)
     by_position = matrix.reshape(len(matrix), -1, 16, 4).transpose(2, 1, 3, 0).reshape(16, -1, len(matrix))
