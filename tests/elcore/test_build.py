@@ -1,11 +1,15 @@
 """`fakedev ecl-build`."""
 
+import io
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from elftools.elf.elffile import ELFFile
 
 from fakedev import Board, FakedevError
 from fakedev.cli import cli
+from tests.elcore.rig import EXAMPLES
 from userspace import ecl
 
 MAIN = """
@@ -40,6 +44,13 @@ def test_several_files_with_xyram_pram_and_a_constructor(compile_c, tmp_path):
             program.advance(queue, out)
             seen.append(out.get(queue)[0])
     assert seen == [106, 112, 106, 118]
+
+
+def test_the_segments_suit_the_vendors_loader(compile_c):
+    segments = list(ELFFile(io.BytesIO(compile_c(EXAMPLES / "kernels.c"))).iter_segments("PT_LOAD"))
+    starts = [segment["p_vaddr"] for segment in segments]
+    assert all(segment["p_memsz"] for segment in segments)
+    assert starts == sorted(starts) and starts[0] % (2 << 20) == 0
 
 
 @pytest.mark.parametrize(

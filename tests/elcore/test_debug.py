@@ -121,7 +121,8 @@ def test_interrupting_loses_and_repeats_no_instruction(rig):
     debugger = Debugger(rig, rig.attach())
     for _ in range(20):
         assert debugger.stopped()[0] == StopReason.DBG_INTERRUPT and rig.state(fd) == JobState.INTERRUPTED
-        assert int(counters[0]) - (before := int(counters[1])) in (0, 1)
+        before = int(counters[1])
+        assert int(counters[0]) - before in (0, 1)
         debugger.send(uapi.DBG_JOB_INSTANCE_CONTINUE)
         debugger.register(PC, 4)
         wait_for(lambda before=before: counters[1] != before)

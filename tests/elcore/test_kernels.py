@@ -131,9 +131,16 @@ def test_an_endless_kernel_ends_with_its_fd_and_writes_nothing_back(rig):
 def test_an_exception_cancels_what_a_context_is_running(board, engine):
     with pytest.raises(KeyError), ecl.Context(system=board) as ctx:
         queue, program = ecl.CommandQueue(ctx), ecl.Program(ctx, engine.elf)
-        events = [program.endless(queue), program.nothing(queue, wait_for=[ecl.UserEvent(ctx)])]
+        events = [program.endless(queue), program.nothing(queue)]
         raise KeyError
     assert [event.status for event in events] == [-1, -1] and not board.live_objects
+
+
+@only("python")
+def test_closing_does_not_wait_for_a_user_event_that_nobody_sets(ctx, queue, program):
+    event = program.nothing(queue, wait_for=[ecl.UserEvent(ctx)])
+    ctx.close()
+    assert event.status == ecl.ECL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
 
 def test_spawn_with_more_calls_than_helpers_and_again(ctx, program):

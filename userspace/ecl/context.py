@@ -1,15 +1,14 @@
 """The platform, its devices, and contexts over them. One device is one DSP core."""
 
-import contextlib
 import threading
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from kdrv.abi.elcore50.memory_map import ADDRESS_LIMIT, XYRAM
 from userspace.ecl import constants as c
-from userspace.ecl.driver import Node
+from userspace.ecl.driver import GLOBAL_QUEUE, Node, exists
 from userspace.ecl.errors import os_errors_as, require
 from userspace.ecl.handle import Handle
 from userspace.syscalls import Syscalls
@@ -45,13 +44,9 @@ class Platform(_Permanent):
 
     @cached_property
     def _devices(self) -> list["Device"]:
-        found = []
-        with os_errors_as(c.ECL_DEVICE_NOT_AVAILABLE, "opening a core"), contextlib.suppress(FileNotFoundError):
-            for index in count():
-                device = Device(self, index)
-                self.system.close(self.system.open(device.path))
-                found.append(device)
-        return found
+        candidates = (Device(self, index) for index in count())
+        with os_errors_as(c.ECL_DEVICE_NOT_AVAILABLE, "opening a core"):
+            return list(takewhile(lambda device: exists(self.system, device.path), candidates))
 
     def devices(self, device_type: int) -> list["Device"]:
         known = device_type == c.ECL_DEVICE_TYPE_ALL or 0 < device_type <= _KNOWN_TYPES
@@ -124,7 +119,7 @@ class Context(Handle):
         with self.constructing():
             self.nodes = {device: self._open(device.path) for device in self.devices}
             first = self.nodes[self.devices[0]]
-            self.node = first if first.is_2022 else self._open("/dev/elcore")
+            self.node = first if first.is_2022 else self._open(GLOBAL_QUEUE)
             """For what belongs to no core: the global queue if there is one, since it outlives a broken core."""
 
     def _open(self, path: str) -> Node:

@@ -1,7 +1,6 @@
 """An open elcore50 node: the driver's requests as methods, for either generation of its ABI."""
 
 import ctypes
-import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,16 @@ from kdrv.abi.elcore50 import uapi
 from kdrv.abi.ioctl import Request
 from userspace.syscalls import Syscalls
 
+GLOBAL_QUEUE = "/dev/elcore"
 _ATTEMPTS = 16
+
+
+def exists(system: Syscalls, path: str) -> bool:
+    try:
+        system.close(system.open(path))
+    except FileNotFoundError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -42,15 +50,9 @@ class Run:
 class Node:
     def __init__(self, system: Syscalls, path: str) -> None:
         self.system = system
+        self.is_2022 = path != GLOBAL_QUEUE and not exists(system, GLOBAL_QUEUE)
+        """The requests cannot tell the generations apart, but only the current one has a global queue."""
         self.fd = system.open(path)
-        try:
-            self.ioctl(uapi.GET_CAPS_2022, uapi.elcore50_caps())
-            self.is_2022 = True
-        except OSError as error:
-            self.is_2022 = False
-            if error.errno != errno.ENOTTY:
-                self.close()
-                raise
 
     def close(self) -> None:
         self.system.close(self.fd)

@@ -13,6 +13,7 @@ from kdrv.abi.elcore50.memory_map import CACHE_LINE, align
 from kdrv.abi.elcore50.uapi import ArgType
 from userspace.ecl import constants as c
 from userspace.ecl import context, enqueue, event, kernel, memory, program, queue, spawn
+from userspace.ecl.commands import KERNEL_FAILED
 from userspace.ecl.errors import EclError, require
 from userspace.ecl.handle import Handle, Owned
 from userspace.files import StrPath, read_up_to
@@ -59,6 +60,7 @@ class Context(_Object[context.Context]):
         self._devices = {core: found[core] for core in self.cores}
         self._owned = Owned()
         self._queues: weakref.WeakSet[queue.Queue] = weakref.WeakSet()
+        self._user_events: weakref.WeakSet[event.Event] = weakref.WeakSet()
         super().__init__(context.Context(list(self._devices.values()), {}), self)
 
     def _device(self, core: int) -> context.Device:
@@ -66,6 +68,8 @@ class Context(_Object[context.Context]):
         return self._devices[core]
 
     def close(self) -> None:
+        for gate in list(self._user_events):  # nobody can set these any more
+            gate.advance(KERNEL_FAILED)
         for each in list(self._queues):
             each.finish()
         self._owned.release_all()
@@ -92,6 +96,7 @@ class Event(_Object[event.Event]):
 class UserEvent(Event):
     def __init__(self, ctx: Context) -> None:
         super().__init__(event.Event(ctx.handle), ctx)
+        ctx._user_events.add(self._handle)
 
     def set_status(self, status: int = c.ECL_COMPLETE) -> None:
         self.handle.set_user_status(status)

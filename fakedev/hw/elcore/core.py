@@ -49,7 +49,7 @@ class Elcore:
         try:
             from fakedev.hw.elcore.rv32_cpu import Cpu
         except ImportError:
-            raise HardwareError("C kernels need Unicorn: pip install 'fakedev[unicorn]'") from None
+            raise HardwareError("C kernels need Unicorn: pip install unicorn") from None
         from fakedev.hw.elcore.rv32_engine import Rv32Execution
 
         cpu = self._cpus.pop(launch.asid, None) or Cpu(self._internal, launch.sections, image)

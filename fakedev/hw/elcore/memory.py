@@ -8,7 +8,7 @@ from kdrv.ports.dsp import FarWindow, Launch, Window
 from kdrv.ports.hardware import HardwareError
 from kdrv.ports.hooks import Tracepoint
 
-VDMA_TRANSFER = Tracepoint("dma", "elcore_vdma")
+VDMA_TRANSFER = Tracepoint("dsp", "elcore_vdma")
 
 _BURST = 1 << 20
 

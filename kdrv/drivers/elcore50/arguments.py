@@ -89,7 +89,7 @@ class Call:
         if mapper is None:
             return Argument(address.to_bytes(4, "little"), arg.size)
         start = address + mapper.span.start
-        MMU_MAP.emit(job=repr(job), buffer=mapper.name, dsp=start, size=len(mapper.span))
+        MMU_MAP.emit(job=repr(job), buffer=mapper.name, address=start, size=len(mapper.span))
         if arg.kind == ArgType.DMA_MEMORY:
             self.far.append(FarWindow(start, len(mapper.span), VdmaAccess(mapper), mapper.name))
             return Argument(start.to_bytes(8, "little"))

@@ -18,7 +18,7 @@ from kdrv.drivers.elcore50.userptr import UserPages
 from kdrv.ports.hooks import Tracepoint, traced
 
 PIN_USER_PAGES = fail_point("pin_user_pages", "a program's pages cannot be pinned", EFAULT, "size")
-PINNED = Tracepoint("address", "pin_user_pages")
+PINNED = Tracepoint("address", "user_map")  # to a reader of the trace, pinned pages are mapped ones
 
 
 @traced
@@ -39,7 +39,7 @@ async def pin_user_pages(dev: Elcore50, address: int, size: int) -> UserPages:
     maybe_fail(PIN_USER_PAGES, size=size)
     pid, name = current().pid, f"userptr#{dev.kernel.next_id('userptr')}"
     user = await trio.to_thread.run_sync(lambda: UserPages(dev.mms.get_task_mm(pid), dev.own_mm, address, size, name))
-    PINNED.emit(buffer=name, user=address, size=size)
+    PINNED.emit(buffer=name, pid=pid, user=address, size=size)
     return user
 
 

@@ -10,8 +10,8 @@ from kdrv.abi.elcore50.memory_map import overlap
 from kdrv.drivers.elcore50.userptr import UserPages
 from kdrv.ports.hooks import Tracepoint, report_finding, traced
 
-CACHE_FLUSH = Tracepoint("cache", "elcore_cache_flush")
-CACHE_INVALIDATE = Tracepoint("cache", "elcore_cache_invalidate")
+CACHE_FLUSH = Tracepoint("address", "elcore_cache_flush")
+CACHE_INVALIDATE = Tracepoint("address", "elcore_cache_invalidate")
 
 
 class CpuCache:

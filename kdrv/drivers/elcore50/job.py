@@ -52,7 +52,7 @@ class Job(File):
         self.has_xyram = any(dsp.in_xyram(section.span) for section in sections)
         for section in sections:
             section.mapper.get()
-            MMU_MAP.emit(job=repr(self), buffer=section.mapper.name, dsp=section.span.start, size=len(section.span))
+            MMU_MAP.emit(job=repr(self), buffer=section.mapper.name, address=section.span.start, size=len(section.span))
 
     def release(self) -> None:
         for core in self._dev.cores:

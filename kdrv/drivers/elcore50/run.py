@@ -15,7 +15,7 @@ from kdrv.ports.hooks import FaultPoint, Tracepoint, traced
 CONDITIONS = ("core", "kernel")
 KERNEL_FAULT = FaultPoint("elcore_kernel_fault", "a DSP kernel faults at its first instruction", conditions=CONDITIONS)
 KERNEL_HANG = FaultPoint("elcore_kernel_hang", "a DSP kernel never ends", conditions=CONDITIONS)
-CORE_START = Tracepoint("scheduler", "elcore_core_start")
+CORE_START = Tracepoint("dsp", "elcore_core_start")
 
 _STACK_ALIGNMENT = 64
 _STOP_REASONS = (
@@ -91,9 +91,7 @@ def elcore50_core_setup(inst: JobInstance, core: Core, execution: Execution, cal
     file[dsp.R_TARGET] = inst.entry_point
     file[dsp.PC // file.itemsize] = pc = inst.launcher or inst.entry_point
     local = sum(arg.size for arg in inst.args if arg.kind == ArgType.LOCAL_MEMORY)
-    CORE_START.emit(
-        core=core.name, instance=repr(inst), name=inst.name, pc=pc, stack=stack, l2_cache=dsp.l2_cache_left(local)
-    )
+    CORE_START.emit(core=core.name, instance=repr(inst), name=inst.name, address=pc, l2_cache=dsp.l2_cache_left(local))
 
 
 def _run_to_end(inst: JobInstance, core: Core, execution: Execution) -> None:

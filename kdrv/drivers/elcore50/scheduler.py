@@ -14,9 +14,9 @@ from kdrv.ports.hooks import FaultPoint, Tracepoint, pr_err, pr_info, traced
 CORE_BREAKS = FaultPoint(
     "elcore_core_broken", "a DSP core breaks as a kernel starts, and stays broken", conditions=CONDITIONS
 )
-JOB_ENQUEUED = Tracepoint("scheduler", "elcore_job_enqueue")
+JOB_ENQUEUED = Tracepoint("dsp", "elcore_job_enqueue")
 JOB_SCHEDULED = Tracepoint("scheduler", "elcore_job_schedule")
-JOB_DONE = Tracepoint("scheduler", "elcore_job_done")
+JOB_DONE = Tracepoint("dsp", "elcore_job_done")
 
 
 def _queue_of(inst: JobInstance) -> list[JobInstance]:

@@ -19,7 +19,7 @@ from kdrv.ports.dsp import Execution
 from kdrv.ports.hardware import HardwareError
 from kdrv.ports.hooks import Tracepoint, traced
 
-DSP_SYSCALL = Tracepoint("scheduler", "elcore_syscall")
+DSP_SYSCALL = Tracepoint("dsp", "elcore_syscall")
 
 _PATH_MAX = 4096
 _WORD = 0xFFFF_FFFF

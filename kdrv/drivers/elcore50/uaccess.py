@@ -15,6 +15,8 @@ from kdrv.core.task import current
 from kdrv.core.uaccess import COPY_TO_USER, copy_from_user, copy_to_user
 
 _F = TypeVar("_F", bound=File)
+_INLINE = 8
+"""So many bytes travel with a request's answer, which is much cheaper than reaching into the program."""
 
 
 @contextmanager
@@ -42,16 +44,20 @@ def elcore50_ioctl(
 
     async def copy_and_call(file: File, arg: UserAddress) -> None:
         with failing_with(EACCES):
-            argument = struct.decode(await copy_from_user(arg, struct.SIZE)) if reads else struct()
+            given = await copy_from_user(arg, struct.SIZE) if reads else b""
             if request.returns_fd:  # an fd cannot be taken back, so an injected failure comes first
                 maybe_fail(COPY_TO_USER, size=struct.SIZE)
+        argument = struct.decode(given) if reads else struct()
         if reads:
             IOCTL_ARGUMENT.emit(request=request.name, argument=argument)
         if isawaitable(result := handler(file, argument)):
             await result
         if answers:
             IOCTL_ANSWER.emit(request=request.name, argument=argument)
+            answer = bytes(argument)
+            if reads and answer[_INLINE:] == given[_INLINE:]:
+                answer = answer[:_INLINE]
             with failing_with(EACCES):
-                await (current().write_memory if request.returns_fd else copy_to_user)(arg, bytes(argument))
+                await (current().write_memory if request.returns_fd else copy_to_user)(arg, answer)
 
     return Ioctl(request, copy_and_call, raw=True)

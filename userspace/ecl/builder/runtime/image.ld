@@ -1,18 +1,10 @@
-/* Segments rise in address, and the image starts on a 2 MiB boundary, as the vendor's loader needs. */
+/* The vendor's loader needs segments that rise in address and are not empty, and an image on a 2 MiB boundary. */
 ENTRY(ecl_start)
-
-PHDRS
-{
-    xyram PT_LOAD;
-    pram PT_LOAD;
-    text PT_LOAD;
-    data PT_LOAD;
-}
 
 SECTIONS
 {
-    .xyram 0x02E00000 : { *(.xyram .xyram.*) } :xyram
-    .pram 0x02F00000 : { *(.pram .pram.*) } :pram
+    .xyram 0x02E00000 : { *(.xyram .xyram.*) }
+    .pram 0x02F00000 : { *(.pram .pram.*) }
     ASSERT(SIZEOF(.xyram) <= 0x80000 && SIZEOF(.pram) <= 0x80000, "XYRAM and PRAM have 512 KiB each")
 
     .text 0x20000000 : {
@@ -21,20 +13,20 @@ SECTIONS
         LONG(SIZEOF(.pram))
         *(.text .text.*)
         ecl_text_end = .;
-    } :text
-    .rodata : { *(.rodata .rodata.* .srodata .srodata.*) } :text
+    }
+    .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
     .constructors : ALIGN(4) {
         ecl_constructors = .;
         KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array))
         ecl_constructors_end = .;
-    } :text
+    }
 
     . = ALIGN(0x1000);
-    .data : { *(.data .data.* .sdata .sdata.*) } :data
+    .data : { *(.data .data.* .sdata .sdata.*) }
     .bss : {
         ecl_bss = .;
         *(.sbss .sbss.* .bss .bss.* COMMON)
         ecl_bss_end = .;
-    } :data
+    }
     /DISCARD/ : { *(.eh_frame .note .note.* .riscv.attributes) }
 }
