@@ -15,7 +15,7 @@ from kdrv.abi.ioctl import IOR, IOW, IOWR
 from kdrv.abi.layout import Struct, array, c_layout, i8, i16, i32, i64, u8, u16, u32, u64
 from kdrv.abi.opaque import IO
 from kdrv.core.device import misc_register
-from kdrv.core.errors import KernelError
+from kdrv.core.errors import KernelError, fail_point, maybe_fail
 from kdrv.core.file import File
 from kdrv.core.ioctl import Ioctl
 from kdrv.core.kernel import Kernel
@@ -24,7 +24,7 @@ from kdrv.core.wait import Completion, WaitQueue, interruptible, killable
 from kdrv.dma.access import dma_buf_device_access
 from kdrv.dma.mapping import BusAddressSpace
 from kdrv.ports.hardware import Hardware, HardwareError, IrqLine
-from kdrv.ports.hooks import pr_err, pr_info, pr_warn, traced
+from kdrv.ports.hooks import FaultPoint, pr_err, pr_info, pr_warn, report_finding, traced
 
 __all__ = [
     "IO",
@@ -34,6 +34,7 @@ __all__ = [
     "BusAddressSpace",
     "Completion",
     "Device",
+    "FaultPoint",
     "File",
     "Hardware",
     "HardwareError",
@@ -49,6 +50,7 @@ __all__ = [
     "copy_from_user",
     "copy_to_user",
     "dma_buf_device_access",
+    "fail_point",
     "i8",
     "i16",
     "i32",
@@ -56,11 +58,13 @@ __all__ = [
     "integer",
     "interruptible",
     "killable",
+    "maybe_fail",
     "misc_register",
     "one_of",
     "pr_err",
     "pr_info",
     "pr_warn",
+    "report_finding",
     "traced",
     "u8",
     "u16",

@@ -32,4 +32,4 @@ def serve_at(machine: Machine, directory: str, on_ready: Callable[[], None]) -> 
                 return server.finish(0)
         if server.failed:
             raise FakedevError(server.obituary())
-        return 0
+        return server.finish(0)

@@ -43,6 +43,8 @@ def serve(
 
     async def leave_when_unmounted(tap: Tap) -> None:
         await tap.unmounted.wait()
+        if not launched:
+            parent.send(status=verdict(machine, kernel, 0))
         close_listeners(kernel.hooks)
         leave()
 
