@@ -80,12 +80,17 @@ class DmaResv:
         self.fences[fence] = write or self.fences.get(fence, False)
 
     def blockers(self, *, write: bool, ignoring: Task | None = None) -> list[DmaFence]:
-        """The fences that an access has to wait for, but for those that the call `ignoring` owns."""
-        return [
-            fence
-            for fence, writes in self.fences.items()
-            if (write or writes) and not fence.signalled and (ignoring is None or fence.owner is not ignoring)
-        ]
+        """The fences that an access has to wait for.
+
+        Left out are those that the call `ignoring` owns, and later ones whose work is itself waiting for those.
+        """
+        found, own_uses = [], set()
+        for fence, writes in self.fences.items():
+            if ignoring is not None and fence.owner is ignoring:
+                own_uses.add(writes)
+            elif (write or writes) and not fence.signalled and not any(own or writes for own in own_uses):
+                found.append(fence)
+        return found
 
     def _drop(self, fence: DmaFence) -> None:
         del self.fences[fence]

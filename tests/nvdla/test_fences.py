@@ -4,6 +4,7 @@ import errno
 import os
 import select
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -12,7 +13,9 @@ import pytest
 from kdrv.abi import dma_buf, drm, sync_file, vgem
 from tests.node.support import under_node, wait_for
 from tests.nvdla.rig import RawTask, edited, network
+from userspace.nvdla.device import Buffer
 from userspace.syscalls import Linux
+from userspace.sysfs import read_pairs
 
 
 class ForeignFence:
@@ -34,6 +37,14 @@ def is_writable(system, buffer):
 
 def is_readable(system, buffer):
     return bool(system.poll({buffer.fd: select.POLLIN}, 0))
+
+
+def count_fences(system, buffer):
+    exported, info = dma_buf.dma_buf_sync_file(flags=dma_buf.DMA_BUF_SYNC_READ), sync_file.sync_file_info()
+    system.ioctl(buffer.fd, dma_buf.DMA_BUF_IOCTL_EXPORT_SYNC_FILE, exported)
+    system.ioctl(exported.fd, sync_file.SYNC_IOC_FILE_INFO, info)
+    system.close(exported.fd)
+    return info.num_fences
 
 
 @pytest.fixture
@@ -82,6 +93,38 @@ def test_its_fence_carries_its_error(board_for):
         board.ioctl(exported.fd, sync_file.SYNC_IOC_FILE_INFO, info)
         board.close(exported.fd)
     assert info.status == -errno.EIO == -submitted.exception().errno
+
+
+def test_writing_statistics_does_not_wait_for_a_submit_that_is_queued_behind(board):
+    loadable = network()
+    index = len(loadable.tasks[0].address_list)
+    with RawTask(board, edited(lambda task: setattr(task.network, "stat_list_index", index), loadable)) as task:
+        task.append(Buffer(task.device, 4096))
+        fence, struct = ForeignFence(board, task.inputs[0], write=True), task.as_struct()
+        pool = ThreadPoolExecutor()  # not waited for: only the board's end would free a deadlock
+        submits = [pool.submit(task.submit, struct) for _ in range(2)]
+        wait_for(lambda: count_fences(board, task.output) == 2)
+        fence.signal()
+        assert [submit.result(10) for submit in submits] == [None, None]
+
+
+@under_node("--device=nvdla", "--device=vgem")
+def test_a_restart_after_a_signal_runs_no_task_twice():
+    linux = Linux()
+    with RawTask(linux, network()) as first, RawTask(linux, network()) as second:
+        fence = ForeignFence(linux, second.inputs[0], write=True)
+
+        def disturb():
+            wait_for(lambda: not is_readable(linux, second.output))
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
+            time.sleep(0.1)
+            fence.signal()
+
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.siginterrupt(signal.SIGALRM, False)
+        threading.Thread(target=disturb).start()
+        first.submit(first.as_struct(), second.as_struct())
+    assert read_pairs(linux, "/sys/kernel/debug/dri/128/stats", ":")["tasks"] == "2"
 
 
 @under_node("--device=nvdla", "--device=vgem")

@@ -39,7 +39,7 @@ async def nvdla_submit(file: DrmFile, args: uapi.nvdla_submit_args) -> None:
         with ExitStack() as held:
             jobs = [await _prepare(file.kernel, device, user_task, held) for user_task in user_tasks]
             for job in jobs:
-                await _run(file.kernel, device, job)
+                await _run(file.kernel, device, job, restartable=job is jobs[0])
     except TaskError as error:
         pr_err(f"nvdla: {error.strerror}")
         raise
@@ -59,14 +59,14 @@ async def _prepare(
     return Job(task, await device.networks.decode_and_check(lists, task))
 
 
-async def _run(kernel: Kernel, device: NvdlaDevice, job: Job) -> None:
+async def _run(kernel: Kernel, device: NvdlaDevice, job: Job, *, restartable: bool) -> None:
     written = {job.task[index].dmabuf for index in job.network.written if 0 <= index < len(job.task)}
     buffers = {entry.dmabuf: entry.dmabuf in written for entry in job.task}
     # A context each: a task that waits for a fence does not hold up later ones, so they finish in any order.
     fence = DmaFence(Timeline(_DRIVER, "task", kernel.next_id("fence context")), 1, owner=current())
     errno = EIO
     try:
-        await _take_turn(buffers, fence)
+        await _take_turn(buffers, fence, restartable=restartable)
         with killable():
             async with device.queue:
                 await _execute(kernel, device, job, [dmabuf.pages for dmabuf in buffers])
@@ -88,12 +88,15 @@ async def _execute(kernel: Kernel, device: NvdlaDevice, job: Job, buffers: list[
                 await kernel.page_cache.reclaim(buffers)  # free, unless a program has touched them meanwhile
 
 
-async def _take_turn(buffers: Mapping[DmaBuf, bool], fence: DmaFence) -> None:
-    """Wait for earlier work on the buffers. Our fence goes in first, so that later work waits for us."""
+async def _take_turn(buffers: Mapping[DmaBuf, bool], fence: DmaFence, *, restartable: bool) -> None:
+    """Wait for earlier work on the buffers. Our fence goes in first, so that later work waits for us.
+
+    A program repeats a call that a signal has ended. That would run a submit's finished tasks again.
+    """
     earlier = [blocker for dmabuf, write in buffers.items() for blocker in dmabuf.resv.blockers(write=write)]
     for dmabuf, write in buffers.items():
         dmabuf.resv.add_fence(fence, write=write)
-    if foreign := [blocker for blocker in earlier if blocker.timeline.driver != _DRIVER]:
+    if restartable and (foreign := [blocker for blocker in earlier if blocker.timeline.driver != _DRIVER]):
         with interruptible():
             await dma_fence_wait_all(foreign)
     with killable():
