@@ -17,13 +17,16 @@ from fakedev.node.broker import Broker
 from fakedev.node.command import start_command
 from fakedev.node.mountpoint import mount_directly
 from fakedev.node.process import ServerProcess, require_pyfuse3, reserve_standard_fds
+from fakedev.node.witness import Witness
 
 OWN_FAILURE = 125
 
 _PASSED_ON = frozenset(
     {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
+    | {signal.SIGWINCH, signal.SIGPWR, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)}
 )
 _AWAITED = _PASSED_ON | {signal.SIGCHLD}
+_FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 _SI_KERNEL = 0x80
 _LAST_WORDS = ((0.7, signal.SIGTERM), (0.3, signal.SIGKILL))
 """Without its server, CMD has so many seconds to end by itself before it gets each signal."""
@@ -67,21 +70,29 @@ def _launch(machine: Machine, argv: Sequence[str]) -> int:
         traps = server.wait_until_ready()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         pid, listener = start_command(argv, traps, mask)
-        Broker(listener, mount).start()
-        return server.finish(_supervise(pid, server))
+        with closing(Witness()) as witness:
+            Broker(listener, mount).start()
+            status = _supervise(pid, server, witness)
+        return server.finish(status)
 
 
-def _supervise(pid: int, server: ServerProcess) -> int:
+def _supervise(pid: int, server: ServerProcess, witness: Witness) -> int:
     while (status := _exit_status(pid)) is None:
         if server.has_ended():
             _end_command(pid, _LAST_WORDS)
             raise FakedevError(server.obituary())
         received = signal.sigwaitinfo(_AWAITED)
-        # The terminal sends Ctrl-C to CMD as well, but a hang-up only to the leader of the session.
-        from_terminal = received.si_code == _SI_KERNEL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
-        if received.si_signo in _PASSED_ON and not from_terminal and received.si_pid != pid:
+        if received.si_signo in _PASSED_ON and not _has_reached(pid, received, witness):
             os.kill(pid, received.si_signo)
     return status
+
+
+def _has_reached(pid: int, received: signal.struct_siginfo, witness: Witness) -> bool:
+    """Whether CMD knows of a signal without our help."""
+    to_its_group = witness.also_got(received.si_signo) and os.getpgid(pid) == os.getpgrp()
+    # The terminal sends Ctrl-C to CMD as well, but a hang-up only to the leader of the session.
+    from_terminal = received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
+    return to_its_group or from_terminal or received.si_pid == pid
 
 
 def _exit_status(pid: int) -> int | None:

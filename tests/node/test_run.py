@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 import sys
+import time
 
 import pytest
 
@@ -80,6 +81,28 @@ def test_signals_reach_the_command_while_its_devices_still_work(signum):
         assert session.stdout.readline() == "ready False\n"
         session.send_signal(signum)
         assert session.wait(10) == signum
+
+
+LIST_SIGNALS = """
+import signal
+wanted = {signal.SIGINT, signal.SIGWINCH, signal.SIGRTMIN, signal.SIGRTMAX}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print(flush=True)
+while (signum := signal.sigwait(wanted)) != signal.SIGRTMAX:
+    print(int(signum), flush=True)
+"""
+
+
+def test_a_signal_arrives_once_whether_sent_to_fakedev_or_to_its_process_group():
+    with Session([*FAKEDEV, "run", "--", sys.executable, "-c", LIST_SIGNALS], start_new_session=True) as session:
+        session.stdout.readline()
+        for signum in (signal.SIGRTMIN, signal.SIGINT, signal.SIGWINCH):
+            for send in (os.killpg, os.kill):
+                send(session.pid, signum)
+                assert session.stdout.readline() == f"{signum:d}\n"
+                time.sleep(0.05)  # two of a kind that are pending together would count as one
+        session.send_signal(signal.SIGRTMAX)
+        assert (session.stdout.read(), session.wait(10)) == ("", 0)
 
 
 def test_ctrl_c_reaches_the_command_once():
