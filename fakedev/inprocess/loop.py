@@ -1,5 +1,6 @@
 """A kernel running in a thread of its own."""
 
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -21,6 +22,7 @@ class KernelThread:
         self._kernel = kernel
         self._calls: dict[Future[Any], Task | None] = {}
         self._stopping = False
+        self._pid = os.getpid()
         started = threading.Event()
         self._thread = threading.Thread(target=trio.run, args=(self._main, started), name="fakedev", daemon=True)
         self._thread.start()
@@ -32,6 +34,8 @@ class KernelThread:
     def call(self, function: Callable[[], _T]) -> _T: ...
     def call(self, function: Callable[[], Any], task: Task | None = None) -> Any:
         """Run `function` in the kernel's thread and wait for it. Ctrl-C reaches `task` as a fatal signal."""
+        if os.getpid() != self._pid:  # fork does not copy the thread, so nothing would ever answer
+            raise KernelError(ENODEV, "a board does not survive fork: make one in the child, or use `fakedev run`")
         future: Future[Any] = Future()
         try:
             self._token.run_sync_soon(self._start, function, task, future)

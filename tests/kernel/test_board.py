@@ -3,6 +3,7 @@
 import mmap
 import os
 import select
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from errno import EACCES, EBADF, EINTR, EINVAL, ENODEV, ENOENT
@@ -20,6 +21,22 @@ def test_two_boards_share_nothing(start):
     with fails(EINVAL):
         second.import_(second.card(), buffer)
     assert second.system.live_objects == ["drm_file#1"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_refused_and_does_not_hang():
+    with Board("vgem") as board:
+        if not (child := os.fork()):
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(5)
+                board.open("/dev/dri/card0")
+            except OSError as error:
+                os._exit(error.errno)
+            finally:
+                os._exit(0)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == ENODEV
+        board.close(board.open("/dev/dri/card0"))
 
 
 def test_shutdown_gives_back_every_fd():
