@@ -46,7 +46,7 @@ def pixels_to_integers(pixels: Array) -> Array:
 
 def _decode(data: bytes, tensor: Tensor) -> Array:
     """8-bit pixels as (1 or 3, height, width)."""
-    data = _undo_windows_text(data)
+    data = _tidy_netpbm(data)
     _, height, width = tensor.shape
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
@@ -85,8 +85,8 @@ def _fit_channels(pixels: Array, tensor: Tensor) -> Array:
     raise NvdlaError(f"the image is in colour; input {tensor.name!r} has {tensor.shape[0]} channel(s), so make it grey")
 
 
-def _undo_windows_text(data: bytes) -> bytes:
-    """Netpbm allows one byte of space before the pixels, so a CRLF there would shift them all by one."""
+def _tidy_netpbm(data: bytes) -> bytes:
+    """Netpbm allows one byte of space before the pixels, so a CRLF or a comment there would shift them all."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     header = _BINARY_NETPBM.match(data)
     if not header:
@@ -94,7 +94,9 @@ def _undo_windows_text(data: bytes) -> bytes:
     kind, width, height, top = map(int, header.groups()[:4])
     size = width * height * (3 if kind == 6 else 1) * (2 if top > 255 else 1)
     pixels = data[header.end() :]
-    if header[5] == b"\r\n" and len(pixels) != size:
+    if (extra := len(pixels) - size) > 0 and _ends_the_header(header[5], pixels[:extra], pixels[size:]):
+        pixels = pixels[extra:]
+    elif header[5] == b"\r\n" and len(pixels) != size:
         if len(pixels) == size - 1 and b"\r\n" not in data[: header.start(5)]:
             pixels = b"\n" + pixels  # lines end in CR alone, and the first pixel is 10
         elif pixels.count(b"\n") == pixels.count(b"\r\n") == len(pixels) - size:
@@ -102,3 +104,12 @@ def _undo_windows_text(data: bytes) -> bytes:
         elif pixels[size:] not in (b"", b"\r\n"):
             raise NvdlaError(f"the image has CRLF line ends and {len(pixels)} bytes of pixels; expected {size}")
     return b"P%d %d %d %d\n" % (kind, width, height, top) + pixels
+
+
+def _ends_the_header(separator: bytes, first: bytes, last: bytes) -> bool:
+    """Whether a file's surplus bytes are its `first` ones, such as a blank line or a comment, and not its `last`."""
+    if not (first.endswith((b"\n", b"\r")) and re.fullmatch(_GAP, first)):
+        return False
+    if separator == b"\r\n":  # a blank line here could as well be a pixel that was written in text mode
+        return b"#" in first
+    return separator in b" \t" or last != b"\n"
