@@ -1,9 +1,11 @@
 """Input files of bounded size, and output files that are written whole or not at all."""
 
+import contextlib
 import errno
 import os
 import secrets
 import shutil
+import stat
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
@@ -25,9 +27,10 @@ def read_up_to(path: StrPath, limit: int) -> bytes:
 def write_whole(path: StrPath, data: bytes) -> None:
     """Replace `path` with `data`. If that fails, what was there stays, and the OSError names `path`."""
     target = Path(path)
-    if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-        target.write_bytes(data)
-        return
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(target.stat().st_mode):  # a pipe or a device cannot be replaced
+            target.write_bytes(data)
+            return
     target = target.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:

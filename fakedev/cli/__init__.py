@@ -49,4 +49,9 @@ def main() -> NoReturn:
     except FakedevError as error:
         click.echo(f"fakedev: {error}", err=True)
         sys.exit(error.exit_status)
+    except OSError as error:  # such as a full disk behind standard output
+        where = f"{error.filename!r}: " if error.filename else ""
+        click.echo(f"fakedev: {where}{error.strerror or error}", err=True)
+        sys.stdout = None  # or Python would try again, at exit, to write what is left
+        sys.exit(1)
     sys.exit(0)

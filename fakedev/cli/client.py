@@ -3,13 +3,17 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from fakedev.errors import FakedevError
+from fakedev.klog import printable
 from fakedev.machine import Machine
+from kdrv.abi.drm import DRM_RENDER_MINOR_BASE
 from userspace.nvdla import NvdlaError
 from userspace.syscalls import Linux, Syscalls
+
+_RENDER_MINORS = 64
 
 
 @contextlib.contextmanager
@@ -20,10 +24,10 @@ def user_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except NvdlaError as error:
-        raise FakedevError(str(error)) from None
+        raise FakedevError(printable(str(error))) from None
     except OSError as error:
         cause = error.strerror or str(error)
-        raise FakedevError(f"{error.filename}: {cause}" if error.filename else cause) from None
+        raise FakedevError(printable(f"{error.filename}: {cause}" if error.filename else cause)) from None
 
 
 def inside_node() -> bool:
@@ -38,16 +42,28 @@ def rerun_under_node(machine: Machine, arguments: Sequence[str]) -> NoReturn:
 
 
 @contextlib.contextmanager
-def kernel(machine: Machine, in_process: bool) -> Iterator[Syscalls]:
-    """A board of our own, or the node that this process runs under."""
+def kernel(machine: Machine, in_process: bool) -> Iterator[tuple[Syscalls, int]]:
+    """A board of our own, or the node that this process runs under; and the minor of its first NVDLA's render node."""
     if in_process:
         from fakedev.board import Board
 
         with Board.from_machine(machine) as board:
-            yield board
+            yield board, _first_nvdla(board._kernel.tree.entries.__contains__)
         if board._status:
             sys.exit(board._status)
     elif options := machine.as_arguments():
         raise FakedevError(f"the node is already running, so give {' '.join(options)} to `fakedev run` instead")
     else:
-        yield Linux()
+        yield Linux(), _first_nvdla(lambda path: os.path.exists(os.environ["FAKEDEV_ROOT"] + path))
+
+
+def _first_nvdla(exists: Callable[[str], bool]) -> int:
+    """Found without opening a file, which traces and fault counts would show as the program's doing."""
+    for minor in range(DRM_RENDER_MINOR_BASE, DRM_RENDER_MINOR_BASE + _RENDER_MINORS):
+        if exists(f"/sys/kernel/debug/dri/{minor}/engine"):
+            return minor
+    raise FakedevError("there is no NVDLA among the devices; add --device nvdla")
+
+
+def render_node(minor: int) -> str:
+    return f"/dev/dri/renderD{minor}"

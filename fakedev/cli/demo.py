@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fakedev.cli.client import inside_node, kernel, rerun_under_node, user_errors
+from fakedev.cli.client import inside_node, kernel, render_node, rerun_under_node, user_errors
 from fakedev.cli.options import machine_options
 from fakedev.machine import Machine
 from userspace import nvdla
 from userspace.files import write_whole
-from userspace.nvdla.device import NODE
 from userspace.nvdla.target import device_config
 from userspace.syscalls import Syscalls
 from userspace.sysfs import read_pairs
@@ -20,7 +19,6 @@ from userspace.sysfs import read_pairs
 if TYPE_CHECKING:
     from userspace.nvdla.arrays import Array
 
-_STATS = "/sys/kernel/debug/dri/128/stats"
 _BAR = 24
 
 
@@ -39,20 +37,21 @@ def command(machine: Machine, digit: int, save: str | None, in_process: bool) ->
             rerun_under_node(machine, ["demo", f"--digit={digit}", *([f"--save={save}"] if save else [])])
         click.echo(f"fakedev: running in-process, without a device node: {reason}", err=True)
         in_process = True
-    with user_errors(), kernel(machine, in_process) as system:
-        _demonstrate(system, digit, save, "in-process" if in_process else f"through {NODE}")
+    with user_errors(), kernel(machine, in_process) as (system, minor):
+        _demonstrate(system, minor, digit, save, "in-process" if in_process else f"through {render_node(minor)}")
 
 
-def _demonstrate(system: Syscalls, digit: int, save: str | None, route: str) -> None:
+def _demonstrate(system: Syscalls, minor: int, digit: int, save: str | None, route: str) -> None:
     from fakedev.demo.digits import Digits, as_pgm
     from userspace.nvdla.images import pixels_to_integers
 
-    digits, config = Digits.load(), device_config(system).name
+    node, stats = render_node(minor), f"/sys/kernel/debug/dri/{minor}/stats"
+    digits, config = Digits.load(), device_config(system, node).name
     image, loadable = digits.sample(digit), digits.network(config)
-    before = read_pairs(system, _STATS, ":")
-    with nvdla.load(loadable, system=system) as model:
+    before = read_pairs(system, stats, ":")
+    with nvdla.load(loadable, system=system, node=node) as model:
         chances = model.run(pixels_to_integers(image)).ravel() / 127
-    after = read_pairs(system, _STATS, ":")
+    after = read_pairs(system, stats, ":")
 
     click.echo(f"A handwritten digit goes to a fake NVDLA ({config}), {route}.\n")
     _show_digit(image, chances)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fakedev.cli.client import inside_node, kernel, rerun_under_node, user_errors
+from fakedev.cli.client import inside_node, kernel, render_node, rerun_under_node, user_errors
 from fakedev.cli.options import machine_options
 from fakedev.errors import FakedevError
 from fakedev.machine import Machine
@@ -80,13 +81,18 @@ def command(machine: Machine, in_process: bool, **options: Any) -> None:
             if not machine.devices:
                 machine = dataclasses.replace(machine, devices=(f"nvdla:{guess_config(loadable).name}",))
             if not in_process:
+                if not Path(job.model).is_file():
+                    job = dataclasses.replace(job, model=_inheritable_copy(loadable))
                 del loadable  # or the launcher and the server would each keep a copy
                 rerun_under_node(machine, job.as_arguments())
         inputs = _read_inputs(job, loadable.inputs)
         for unread in unread_inputs(loadable):
             _note(f"warning: no operation reads the input {unread.name!r}, so the output cannot depend on it")
         seconds = []
-        with kernel(machine, in_process) as system, nvdla.load(loadable, system=system) as model:
+        with (
+            kernel(machine, in_process) as (system, minor),
+            nvdla.load(loadable, system=system, node=render_node(minor)) as model,
+        ):
             del loadable
             for _ in range(job.repeat):
                 outputs = model.run_all(*inputs)
@@ -94,6 +100,13 @@ def command(machine: Machine, in_process: bool, **options: Any) -> None:
         for name, values, tensor in zip(job.output, outputs, model.outputs, strict=False):
             nvdla.write_tensor(name, values, tensor)
     _report(job, list(zip(model.outputs, outputs, strict=True)), seconds)
+
+
+def _inheritable_copy(loadable: nvdla.Loadable) -> str:
+    """A path at which our child finds a model that came through a pipe, which cannot be read twice."""
+    path = f"/proc/self/fd/{os.memfd_create('model.nvdla', 0)}"
+    Path(path).write_bytes(loadable.to_bytes())
+    return path
 
 
 def _check_options(job: _Job) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fakedev.cli import main
+from tests.node.support import FAKEDEV, complete
 from tests.userspace.support import classifier, fakedev, identity
 from userspace import nvdla
 
@@ -47,6 +48,24 @@ def test_infer(folder, route):
     report = json.loads(done.stdout)
     assert [seconds > 0 for seconds in report["submit_seconds"]] == [True] * 3
     assert report["outputs"][0]["top"][0] == {"index": 59, "value": 59}
+
+
+def test_the_model_may_come_from_a_pipe():
+    done = complete(["sh", "-c", 'cat model.nvdla | "$@"', "sh", *FAKEDEV, "infer", "/dev/stdin", "--input", "x.npy"])
+    assert (done.stdout, done.stderr) == ("'output0' 3x4x5 int8: from 0 to 59\n", "")
+
+
+@pytest.mark.parametrize("route", [[], ["--in-process"]])
+@pytest.mark.parametrize("command", [["infer", "model.nvdla", "--input", "x.npy"], ["demo"]])
+def test_nvdla_need_not_be_the_first_device(command, route):
+    done = fakedev(*command, *route, "--device", "vgem", "--device", "nvdla:nv_small")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_full_standard_output_gets_one_line():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*FAKEDEV, "inspect", "model.nvdla"], stdout=full, stderr=subprocess.PIPE, timeout=60)
+    assert (done.returncode, done.stderr) == (1, b"fakedev: No space left on device\n")
 
 
 def test_image_options_reach_the_client(folder):
@@ -103,11 +122,15 @@ def test_several_inputs_and_outputs(call):
         ("infer model.nvdla --image small.pgm --normalize 0", "cannot divide"),
         ("infer model.nvdla -o y.txt", ".dimg or .npy"),
         ("infer model.nvdla -o nowhere/y.npy", "no directory nowhere"),
+        ("infer model.nvdla --input x.npy -o loop.npy", "loop.npy: Too many levels of symbolic links"),
+        ("infer model.nvdla --input x.npy --device vgem", "there is no NVDLA among the devices"),
+        ("infer \x1b[2J", r"\x1b[2J: No such file"),
     ],
 )
 def test_bad_input_gets_one_line(call, folder, line, cause):
     (folder / "short.nvdla").write_bytes((folder / "model.nvdla").read_bytes()[:500])
     (folder / "small.pgm").write_text("P2 1 1 255 0\n")
+    (folder / "loop.npy").symlink_to("loop.npy")
     status, output, errors = call(line + " --in-process" * line.startswith("infer"))
     assert (status, output, errors.count("\n")) == (1, "", 1)
     assert cause in errors

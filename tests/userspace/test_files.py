@@ -74,6 +74,11 @@ def test_the_configuration_of_a_built_loadable_is_recognised():
     assert [guess_config(classifier(name)).name for name in CONFIGS] == list(CONFIGS)
 
 
+def test_the_padding_of_weights_tells_nv_large_when_rows_do_not():
+    net = nvdla.Builder("nv_large")
+    assert guess_config(net.build(net.fully_connected(net.input((16, 1, 1)), [[1] * 16] * 3))).name == "nv_large"
+
+
 def test_the_corpus_is_recognised_and_described(corpus):
     cases = sorted(corpus.glob("nvdla/cases/*/*/case.json"))
     assert cases

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from posixpath import basename
 
 from kdrv.abi.layout import ceil_div
 from kdrv.abi.nvdla.cbuf import entries_per_slice
@@ -14,16 +15,14 @@ from userspace.nvdla.tasks import decode_tasks
 from userspace.syscalls import Syscalls
 from userspace.sysfs import read_pairs
 
-_UEVENT = "/sys/class/drm/renderD128/device/uevent"
 
-
-def device_config(system: Syscalls) -> Config:
-    """By the name that the device tree gives the first render node."""
-    compatible = read_pairs(system, _UEVENT, "=").get("OF_COMPATIBLE_0")
+def device_config(system: Syscalls, node: str) -> Config:
+    """By the name that the device tree gives a node's device."""
+    compatible = read_pairs(system, f"/sys/class/drm/{basename(node)}/device/uevent", "=").get("OF_COMPATIBLE_0")
     for config in CONFIGS.values():
         if config.compatible == compatible:
             return config
-    raise NvdlaError("the first render node is not an NVDLA")
+    raise NvdlaError(f"{node} is not an NVDLA")
 
 
 def guess_config(loadable: Loadable) -> Config:
@@ -49,7 +48,7 @@ def _has_small_atoms(entry: Operation) -> bool:
 
 
 def _fitting(conv: Operation) -> Iterator[str]:
-    """The configurations whose buffer entries give this convolution its `entry_per_slice`."""
+    """The configurations whose buffer entries give this convolution its `entry_per_slice` and its weights' size."""
     op, source = conv.op, conv.surface.src_data
     if op.conv_mode != ConvMode.DIRECT or op.weight_format or op.batch > 1:
         yield NV_FULL.name
@@ -60,5 +59,5 @@ def _fitting(conv: Operation) -> Iterator[str]:
             entries = entries_per_slice(config, source.width, row_bytes)
         else:
             entries = ceil_div((source.width + op.pad_x_left + op.pad_x_right) * row_bytes, config.cbuf_entry_size)
-        if entries == op.entry_per_slice:
+        if entries == op.entry_per_slice and not conv.surface.weight_data.size % config.cbuf_entry_size:
             yield config.name
