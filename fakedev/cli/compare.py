@@ -34,7 +34,9 @@ def command(first: Path, second: Path, tolerance: float, every: bool) -> None:
         click.echo(f"All {len(layers)} layers {'agree within the tolerance' if tolerance else 'are the same'}.")
         return
     worst, *later = differing
-    click.secho(f"The first difference is in {worst.layer}, after {layers.index(worst)} that agree:", bold=True)
+    click.secho(
+        f"The first difference is in {worst.layer}, layer {layers.index(worst) + 1} of {len(layers)}:", bold=True
+    )
     click.echo(printable(f"  {worst.difference}"))
     if later:
         click.echo(f"{len(later)} later layer(s) differ too:")

@@ -9,8 +9,7 @@ from fakedev.observe.layers.progress import Progress
 from fakedev.observe.layers.suspicions import Suspicions
 from fakedev.observe.layers.watch import LayerObserver, LayerWatch
 from fakedev.observe.listeners import listen
-from fakedev.observe.recorder import Recorder
-from fakedev.observe.tracefile import TraceWriter
+from fakedev.observe.writer import TraceWriter
 from kdrv.ports.hooks import Hooks, LogLevel, Tracepoint
 
 PRINTK = Tracepoint("log", "printk")
@@ -23,8 +22,7 @@ def attach(machine: Machine, hooks: Hooks) -> None:
     if observers := _layer_observers(machine, progress):
         listen(hooks, LayerWatch(observers))
     if machine.trace is not None:
-        writer = TraceWriter(machine.trace, devices=machine.devices or (DEFAULT_DEVICE,), categories=str(chosen))
-        listen(hooks, Recorder(writer.write, chosen, writer.close))
+        listen(hooks, TraceWriter(machine.trace, chosen, devices=machine.devices or (DEFAULT_DEVICE,)))
     if machine.verbose:
         from fakedev.observe.explain.listing import categories_at  # only when asked for, to start quickly
         from fakedev.observe.live import live_view

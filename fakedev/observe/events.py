@@ -38,7 +38,7 @@ class Event(NamedTuple):
     depth: int
     """How many traced functions were open around it."""
     fields: dict[str, Any]
-    """As in JSON."""
+    """As in JSON. Other events may share them."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class _Span:
 class Listeners:
     def __init__(self, members: tuple[Listener, ...]) -> None:
         self.members = members
+        self._routes: dict[str, list[Listener]] = {}
 
     @property
     def categories(self) -> Container[str]:
@@ -52,9 +53,10 @@ class Listeners:
         return wanted if wanted.but else wanted.names  # a plain set is quicker for the points that are off
 
     def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
-        for listener in self.members:
-            if point.category in listener.categories:
-                listener.event(point, fields)
+        if (route := self._routes.get(point.category)) is None:
+            route = self._routes[point.category] = [each for each in self.members if point.category in each.categories]
+        for listener in route:
+            listener.event(point, fields)
 
     def span(self, function: str) -> _Span:
         return _Span(self, function)

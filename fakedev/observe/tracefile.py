@@ -1,4 +1,4 @@
-"""The trace file: JSON Lines. docs/tracing.md has the format, which every later release must still read."""
+"""Reading a trace file: JSON Lines. docs/tracing.md has the format, which every later release must still read."""
 
 import codecs
 import gzip
@@ -9,56 +9,17 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from io import BufferedRandom, BufferedReader
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from fakedev.errors import FakedevError
 from fakedev.observe.events import Event
-from fakedev.observe.terminal import say
 
 FORMAT = "fakedev-trace"
 VERSION = 1
 
 _MAX_LINE = 1 << 24
-_CHATTY = frozenset({"function", "refcount", "address", "register"})
-"""These wait in a buffer, until an event of another kind takes them to the file."""
 _KEYS = ("t", "cat", "name", "call", "depth", "fields")
 _TYPES = (int, str, str, int, int, dict)
-
-
-class TraceWriter:
-    def __init__(self, path: str, **about: object) -> None:
-        self._path = path
-        self._encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-        try:
-            self._file: IO[str] | None = open(path, "w", encoding="ascii")  # noqa: SIM115 - it lives as long as the board
-        except OSError as error:
-            raise FakedevError(f"cannot write the trace to {path}: {error.strerror}") from None
-        self._put({"format": FORMAT, "version": VERSION, "clock": "host microseconds", **about}, flush=True)
-
-    def write(self, event: Event) -> None:
-        self._put(dict(zip(_KEYS, event, strict=True)), flush=event.category not in _CHATTY)
-
-    def close(self) -> None:
-        self._put({"end": True}, flush=True)
-        self._let_go()
-
-    def _put(self, line: dict[str, object], *, flush: bool) -> None:
-        if self._file:
-            try:
-                self._file.write(self._encode(line) + "\n")
-                if flush:
-                    self._file.flush()
-            except OSError as error:  # a full disk must not stop the driver
-                say(f"warning: the trace in {self._path} ends here: {error.strerror}")
-                self._let_go()
-
-    def _let_go(self) -> None:
-        file, self._file = self._file, None
-        try:
-            if file:
-                file.close()
-        except OSError:
-            pass  # it is the failure that `_put` has reported
 
 
 class TraceReader:

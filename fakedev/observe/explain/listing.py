@@ -31,6 +31,8 @@ def is_bad_news(step: Step) -> bool:
 def is_routine(step: Step) -> bool:
     """It adds nothing to what the events around it say."""
     event = step.event
+    if event.name == "dma_fence_wait":
+        return not event.call  # a driver's timer, which holds nobody up
     return event.name in _SILENT or (event.name == "leave" and len(event.fields) == 1)
 
 
@@ -48,6 +50,7 @@ class Listing(View):
         self._shown = shown
         self._opened: set[Call] = set()
         self._waiting: set[Call] = set()
+        self._held: dict[Call, Step] = {}
         self._latest: Call | None = None
         self._process = ""
 
@@ -59,11 +62,16 @@ class Listing(View):
             self._waiting.discard(call)
             self._close(call)
         elif event.category in self._shown and not is_routine(step):
-            self._open(call)
-            indent = "  " * (bool(call) + min(event.depth, 40) * ("function" in self._shown))
-            # When calls overlap, say whose line this is.
-            number = call.number if call and call is not self._latest else 0
-            self._print(call, numbered(number, indent + words.sentence(step)), "bad" if is_bad_news(step) else "")
+            if (
+                call
+                and call not in self._opened
+                and event.fields.get("function") == "copy_from_user"
+                and not call.request
+            ):
+                self._held[call] = step  # the call's own line is better once its struct has been fetched
+            else:
+                self._open(call)
+                self._tell(step)
         elif event.name in _WAITS and "syscall" in self._shown:
             self._open(call)  # it may take long, so show what is being waited for
 
@@ -72,14 +80,24 @@ class Listing(View):
             if call in self._opened or call in self._waiting:
                 self._close(call)
 
+    def _tell(self, step: Step) -> None:
+        call = step.call
+        indent = "  " * (bool(call) + min(step.event.depth, 40) * ("function" in self._shown))
+        number = call.number if call and call is not self._latest else 0  # when calls overlap, whose line it is
+        self._print(call, numbered(number, indent + words.sentence(step)), "bad" if is_bad_news(step) else "")
+
     def _open(self, call: Call | None) -> None:
         if call and call not in self._opened:
             self._opened.add(call)
             self._introduce(call)
             self._print(call, numbered(call.number, f"{words.signature(call)} ..."), "strong")
+            if held := self._held.pop(call, None):
+                self._tell(held)
 
     def _close(self, call: Call) -> None:
         style = "bad" if call.error else ""
+        if call in self._held:
+            self._open(call)
         if call in self._opened:
             self._opened.remove(call)
             self._print(call, numbered(call.number, f"... {words.short_name(call)} {words.outcome(call)}"), style)

@@ -1,5 +1,6 @@
 """The brief story: routine calls folded into a few lines, and tasks and trouble told in full."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ _SHORT_STRETCH = 10
 """So many routine calls in a row are still shown one by one."""
 _NOTES_PER_CALL = 8
 _ROWS = 16
+_LONGEST = 300
 _KNOWN_TASKS = 64
 _PLUMBING = frozenset({"syscall", "function", "refcount", "address", "scheduler", "register", "hardware", "dma", "irq"})
 _EFFECTS = (
@@ -126,12 +128,12 @@ class Story(View):
         elif event.name == "dla_task_end" and step.task:
             self._task(step.task, step.call, episode)
         elif event.category == "fence":
-            if event.name == "dma_fence_wait":
+            if event.name == "dma_fence_wait" and event.call:
                 episode.notable = True
                 episode.note(words.sentence(step))
         elif is_bad_news(step):
             episode.notable = True
-            episode.note(words.sentence(step), "bad")
+            episode.note(textwrap.shorten(words.sentence(step), _LONGEST, placeholder=" ..."), "bad")
         elif event.category not in _PLUMBING and event.category != "log":
             episode.others[event.name] += 1
             episode.note(words.sentence(step))

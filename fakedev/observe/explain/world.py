@@ -179,8 +179,11 @@ def _interrupting(task: Task, sources: list[str]) -> list[Operation]:
 
 def tell(trace: TraceReader, *views: View) -> World:
     """Take a trace through some views. Afterwards `trace.notes` says what could not be read."""
-    world, malformed = World(), 0
+    world, malformed, previous = World(), 0, ""
     for event in trace:
+        is_echo, previous = event.name == "printk" and previous in ("fault", "finding"), event.name
+        if is_echo:  # the log says the same again
+            continue
         try:
             step = world.follow(event)
             for view in views:

@@ -52,7 +52,10 @@ class Suspicions(LayerObserver):
             share = _saturated(operation, values)
             if share > 0.5:
                 run.complaints.add("saturated")
-                self._warn(f"{operation}: its output is mostly saturated", f": {share:.0%} of {values.size} values")
+                detail = f": {share:.0%} of its {values.size:,} values are at a limit" + " or NaN" * _is_fp(
+                    operation, values
+                )
+                self._warn(f"{operation}: its output is mostly saturated", detail)
 
     def _warn(self, message: str, detail: str = "") -> None:
         if message not in self._said and len(self._said) < _MAX_WARNINGS:
@@ -60,12 +63,19 @@ class Suspicions(LayerObserver):
             pr_warn(f"nvdla: {message}{detail}")
 
 
+def _is_fp(operation: Operation, values: NDArray[Any]) -> bool:
+    """An integer convolution's sums may be held as floats."""
+    if operation.type is OpType.CONV:
+        return bool(operation.desc.out_precision == Precision.FP16)
+    return values.dtype.kind == "f"
+
+
 def _saturated(operation: Operation, values: NDArray[Any]) -> float:
     """The share of the values that lie at an end of their type's range, or are no numbers at all."""
     import numpy as np
 
     if operation.type is OpType.CONV:
-        top = np.finfo(np.float32).max if operation.desc.out_precision == Precision.FP16 else (1 << 31) - 1
+        top = np.finfo(np.float32).max if _is_fp(operation, values) else (1 << 31) - 1
         inside = np.abs(values.astype(np.float64)) < top
     elif values.dtype.kind == "f":
         inside = np.abs(values) < _FP16_MAX

@@ -1,0 +1,92 @@
+"""Writing a trace file as the events happen."""
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping
+from typing import IO, Any
+
+from fakedev.errors import FakedevError
+from fakedev.observe.events import Event, Selection
+from fakedev.observe.listeners import ENTER, LEAVE
+from fakedev.observe.recorder import Recorder
+from fakedev.observe.terminal import say
+from fakedev.observe.tracefile import FORMAT, VERSION
+from kdrv.core.kref import KREF
+from kdrv.core.syscalls import SYS_EXIT
+from kdrv.ports.hooks import Tracepoint
+
+_CHATTY = frozenset({"function", "refcount", "address", "register", "scheduler", "dma"})
+"""These wait in memory, until an event of another kind takes them to the file."""
+_MAX_WAITING = 256
+_RECURRING = frozenset({ENTER.name, LEAVE.name, KREF.name}).union(
+    ("dla_reg_write", "dla_reg_read", "dla_event", "dla_get_free_group", "dla_get_dma_address")
+)
+"""Most of a trace is the same few thousand of these again and again, so their text is kept."""
+_MAX_KEPT = 8192
+
+
+class TraceWriter(Recorder):
+    def __init__(self, path: str, chosen: Selection, **about: object) -> None:
+        super().__init__(self._write, chosen)
+        self._path = path
+        self._json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+        self._texts: dict[tuple[Any, ...], str] = {}
+        try:
+            self._file: IO[str] | None = open(path, "w", encoding="ascii")  # noqa: SIM115 - it lives as long as the board
+        except OSError as error:
+            raise FakedevError(f"cannot write the trace to {path}: {error.strerror}") from None
+        header = {"format": FORMAT, "version": VERSION, "clock": "host microseconds", "categories": str(chosen)}
+        self._lines = [self._json(header | about)]
+        self._flush()
+
+    def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
+        if point.name not in _RECURRING:
+            super().event(point, fields)
+            if self._lines and point is SYS_EXIT:  # even if calls themselves are not being recorded
+                with self._lock:
+                    self._flush()
+            return
+        call, depth, _ = self._move(point) if point is ENTER or point is LEAVE else self._frame.get()
+        text = self._texts.get(key := (point.name, *fields.values())) or self._keep(key, point, fields)
+        now = (time.monotonic_ns() - self._start) // 1000
+        self._lines.append(f'{{"t":{now},"call":{call},"depth":{depth},{text}')
+
+    def close(self) -> None:
+        with self._lock:
+            self._lines.append('{"end":true}')
+            self._flush()
+            self._let_go()
+
+    def _keep(self, key: tuple[Any, ...], point: Tracepoint, fields: Mapping[str, Any]) -> str:
+        encoded = self._encode(fields)
+        text = self._json({"cat": point.category, "name": point.name, "fields": encoded})[1:]
+        if len(self._texts) >= _MAX_KEPT:
+            self._texts.clear()
+        if "layout" not in encoded:
+            self._texts[key] = text
+        return text
+
+    def _write(self, event: Event) -> None:
+        now, category, name, call, depth, fields = event
+        line = {"t": now, "call": call, "depth": depth, "cat": category, "name": name, "fields": fields}
+        self._lines.append(self._json(line))
+        if category not in _CHATTY or len(self._lines) > _MAX_WAITING:
+            self._flush()
+
+    def _flush(self) -> None:
+        lines = self._lines[:]
+        del self._lines[: len(lines)]  # another thread may have added more
+        try:
+            if self._file:
+                self._file.write("\n".join(lines) + "\n")
+                self._file.flush()
+        except OSError as error:  # a full disk must not stop the driver
+            say(f"warning: the trace in {self._path} ends here: {error.strerror}")
+            self._let_go()
+
+    def _let_go(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):  # it is the failure that `_flush` has reported
+                file.close()
