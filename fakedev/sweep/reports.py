@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -21,10 +22,16 @@ _ALWAYS_SHOWN = (Outcome.HANDLED, Outcome.SUCCEEDED, Outcome.CRASHED, Outcome.HU
 def show(sweep: Sweep, console: Console) -> None:
     results = sweep.results
     bad = [result for result in results if result.outcome.is_bad]
+    alike: dict[tuple[str, ...], list[Result]] = {}
     for result in bad:
-        heading = Text.assemble((f"{result.outcome}", "bold red"), f" {printable(f'{result.fault} ({result.detail})')}")
-        lines = f"  {printable(result.reason)}\n  {result.reproduce}\n"
-        console.print(heading, Text(lines), sep="\n", soft_wrap=True)
+        alike.setdefault((result.outcome, _call(result), re.sub(r"\d+|, and .*", "", result.reason)), []).append(result)
+    for (outcome, call, _), group in alike.items():
+        runs = f"{len(group)} runs" if len(group) > 1 else "1 run"
+        heading = Text.assemble((outcome, "bold red"), f": {runs} with a fault in {printable(call)}")
+        lines = [f"{'In the first, ' * (len(group) > 1)}{printable(group[0].reason)}"] + [
+            each.reproduce for each in group
+        ]
+        console.print(heading, Text("".join(f"  {line}\n" for line in lines)), sep="\n", soft_wrap=True)
     console.print(_table(sweep))
     tried = f"{len(results)} runs" + _of(len(results), sum(sweep.counts.values()))
     console.print(Text(f"\n{tried}: {len(bad) or 'none'} went wrong.", "bold red" if bad else "bold green"))
@@ -36,6 +43,12 @@ def _of(tried: int, possible: int) -> str:
 
 def _target(result: Result) -> str:
     return result.fault.rpartition("nth=")[0][:-1]
+
+
+def _call(result: Result) -> str:
+    """The ioctl in which the fault fired, or else its point."""
+    found = re.search(r"\brequest=(\w+)", result.detail)
+    return found[1] if found else _target(result)
 
 
 def _table(sweep: Sweep) -> Table:

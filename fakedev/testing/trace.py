@@ -13,7 +13,10 @@ class Trace(list[Event]):
 
     def select(self, name: str, /, **fields: Any) -> "Trace":
         """The events that have these fields. A dict matches a struct that has at least its members."""
-        return Trace(event for event in self if _is_called(event, name) and _matches(event.fields, fields))
+        called = [event for event in self if _is_called(event, name)]
+        # Some functions have a tracepoint of their own name, which says more.
+        preferred = [event for event in called if event.name == name] or called
+        return Trace(event for event in preferred if _matches(event.fields, fields))
 
     def assert_seen(self, name: str, /, *, times: int | None = None, **fields: Any) -> None:
         """At least once, or exactly `times` times."""

@@ -1,8 +1,6 @@
 """Who touches a buffer's pages, and when: the CPU's writes against the device's DMA."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -13,14 +11,24 @@ from kdrv.core.mm import PAGE_SIZE, Pages
 SHADOW_LIMIT = 64 << 10
 THOROUGH_SHADOW_LIMIT = 64 << 20
 """Each task compares the shadows of its buffers twice, so that large ones have a shadow only on request."""
+_READS_KEPT = 1 << 16
 
 
-@dataclass(eq=False)
-class _Task:
-    buffers: frozenset[Pages]
-    bus: object
-    by_device: set[tuple[Pages, int, int]] = field(default_factory=set)
-    by_cpu: dict[Pages, set[int]] = field(default_factory=dict)
+class RunningTask:
+    def __init__(self, accesses: "Accesses", buffers: Iterable[Pages], bus: object) -> None:
+        self._accesses = accesses
+        self.buffers = frozenset(buffers)
+        self.bus = bus
+        self.unsynced: dict[Pages, set[int]] = {}
+        """As the task found them."""
+        self.by_device: set[tuple[Pages, int, int]] = set()
+        self.by_cpu: dict[Pages, set[int]] = {}
+
+    def __enter__(self) -> None:
+        self._accesses.start(self)
+
+    def __exit__(self, *_: object) -> None:
+        self._accesses.finish(self)
 
 
 class Accesses:
@@ -28,10 +36,10 @@ class Accesses:
         self._report = findings.report
         self._shadow_limit = THOROUGH_SHADOW_LIMIT if thorough else SHADOW_LIMIT
         self._page_tables = PageTables()
-        self._tasks: tuple[_Task, ...] = ()  # replaced whole, since workers read it
+        self._tasks: tuple[RunningTask, ...] = ()  # replaced whole, since workers read it
         self._shadows: dict[Pages, Shadow] = {}
         self._unsynced: WeakKeyDictionary[Pages, set[int]] = WeakKeyDictionary()
-        self._checked: WeakKeyDictionary[Pages, set[tuple[int, int]]] = WeakKeyDictionary()
+        self._checked: set[tuple[str, int, int]] = set()
         """Reads that `_check_written` has seen. What was written once stays written."""
 
     def cpu_wrote(self, pages: Pages, written: Collection[int], *, needs_sync: bool) -> None:
@@ -42,71 +50,66 @@ class Accesses:
                 task.by_cpu.setdefault(pages, set()).update(written)
 
     def flushed(self, pages: Pages) -> None:
-        self._compare(pages)
+        self._compare([pages])
         self._unsynced.pop(pages, None)
 
     def direct_mapping(self, pages: Pages, change: int, *, needs_sync: bool) -> None:
         if pages.size > self._shadow_limit:
             return
-        self._compare(pages)
+        self._compare([pages])
         shadow = self._shadows.get(pages) or self._shadows.setdefault(pages, Shadow(pages.memory))
         shadow.mappings[needs_sync] += change
         if not shadow.mappings.total():
             del self._shadows[pages]
 
-    @contextmanager
-    def task(self, buffers: Iterable[Pages], bus: object) -> Iterator[None]:
-        task = _Task(frozenset(buffers), bus)
-        for pages in self._shadows.keys() & task.buffers:
-            self._compare(pages)
+    def start(self, task: RunningTask) -> None:
+        self._compare(task.buffers)
+        if self._unsynced:
+            task.unsynced = {pages: set(dirty) for pages, dirty in self._unsynced.items() if pages in task.buffers}
         self._tasks += (task,)
-        try:
-            yield
-        finally:
-            for pages in self._shadows.keys() & task.buffers:
-                self._compare(pages)
-            self._tasks = tuple(other for other in self._tasks if other is not task)
-            self._finish(task)
+
+    def finish(self, task: RunningTask) -> None:
+        self._compare(task.buffers, ending=task)
+        self._tasks = tuple(other for other in self._tasks if other is not task)
+        for pages, start, end in sorted(task.by_device, key=lambda access: access[1:]) if task.by_cpu else ():
+            if (page := _first_among(task.by_cpu.get(pages), start, end)) is not None:
+                self._report("busy_write", f"the CPU wrote {_place(page)} while a task was using it", pages)
 
     def device_access(self, bus: object, pages: Pages, start: int, end: int, *, write: bool) -> None:
         if write and (shadow := self._shadows.get(pages)):
-            shadow.by_device.add(page_range(start, end))
+            shadow.by_device.add((start, end))
         for task in self._tasks:
             if pages in task.buffers:
                 task.by_device.add((pages, start, end))
-                if not write and start < end:
-                    self._check_synced(pages, start, end, task)
+                if not write and pages in task.unsynced:
+                    self._check_synced(pages, start, end, task.unsynced[pages])
+                if not write and start < end and (pages.name, start, end) not in self._checked:
                     self._check_written(pages, start, end, exact=task.bus is bus)
             elif task.bus is bus:
                 access = f"{'wrote' if write else 'read'} bytes {start} to {end}"
                 self._report("dma_out_of_bounds", f"the device {access}, but the buffer is not its task's", pages)
 
-    def _compare(self, pages: Pages) -> None:
-        if (shadow := self._shadows.get(pages)) and (changed := shadow.changes(pages.memory)):
-            # With mappings of both kinds there is no telling which was used.
-            self.cpu_wrote(pages, changed, needs_sync=not shadow.mappings[False])
-        if shadow and shadow.by_device and not any(pages in task.buffers for task in self._tasks):
-            shadow.by_device = set()
+    def _compare(self, buffers: Iterable[Pages], ending: RunningTask | None = None) -> None:
+        """Find the writes that were made through direct mappings."""
+        for pages in self._shadows.keys() & buffers if self._shadows else ():
+            shadow = self._shadows[pages]
+            if changed := shadow.changes(pages.memory):
+                # With mappings of both kinds there is no telling which was used.
+                self.cpu_wrote(pages, changed, needs_sync=not shadow.mappings[False])
+            if shadow.by_device and not any(pages in task.buffers for task in self._tasks if task is not ending):
+                shadow.by_device = set()
 
-    def _finish(self, task: _Task) -> None:
-        for pages, start, end in sorted(task.by_device, key=lambda access: access[1:]) if task.by_cpu else ():
-            if (page := _first_among(task.by_cpu.get(pages), start, end)) is not None:
-                self._report("busy_write", f"the CPU wrote {_place(page)} while a task was using it", pages)
-
-    def _check_synced(self, pages: Pages, start: int, end: int, task: _Task) -> None:
-        page = _first_among(self._unsynced.get(pages), start, end)
-        if page is not None and page not in task.by_cpu.get(pages, ()):  # which would be a busy_write
+    def _check_synced(self, pages: Pages, start: int, end: int, unsynced: set[int]) -> None:
+        if (page := _first_among(unsynced, start, end)) is not None:
             cause = "written through the dma-buf's mapping with no DMA_BUF_IOCTL_SYNC (END, WRITE) since"
             self._report("missing_sync", f"the device read {_place(page)}, {cause}", pages)
 
     def _check_written(self, pages: Pages, start: int, end: int, *, exact: bool) -> None:
         """A stride may skip the pages in between. Unless it is `exact`, a read may also end far beyond its data."""
-        checked = self._checked.get(pages) or self._checked.setdefault(pages, set())
-        if (start, end) in checked:
-            return
-        checked.add((start, end))
-        span = page_range(start, end)
-        unwritten = partial(self._page_tables.never_written, pages.memory)
+        if len(self._checked) >= _READS_KEPT:
+            self._checked.clear()
+        self._checked.add((pages.name, start, end))
+        span, unwritten = page_range(start, end), partial(self._page_tables.never_written, pages.memory)
         if exact:
             page = next(filter(unwritten, (span[0], span[-1])), None)
         else:

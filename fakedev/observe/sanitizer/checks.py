@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from errno import EAGAIN, EINTR, EINVAL, ENOENT
 from weakref import WeakKeyDictionary, WeakSet
 
-from fakedev.observe.sanitizer.accesses import Accesses
+from fakedev.observe.sanitizer.accesses import Accesses, RunningTask
 from fakedev.observe.sanitizer.findings import Findings
 from fakedev.observe.sanitizer.pages import page_range
 from kdrv.abi.dma_buf import DMA_BUF_IOCTL_SYNC
@@ -80,7 +80,7 @@ class BoardSanitizer(Sanitizer):
         self._accesses.direct_mapping(pages, change, needs_sync=isinstance(file, DmaBuf))
 
     def task(self, buffers: Iterable[Pages], bus: object = None) -> AbstractContextManager[None]:
-        return self._accesses.task(buffers, bus)
+        return RunningTask(self._accesses, buffers, bus)
 
     def device_access(self, bus: object, pages: Pages, start: int, end: int, *, write: bool) -> None:
         self._accesses.device_access(bus, pages, start, end, write=write)

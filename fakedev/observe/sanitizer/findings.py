@@ -8,7 +8,7 @@ from kdrv.ports.hooks import Tracepoint, pr_err
 
 FINDING = Tracepoint("finding", "finding")
 
-_LOGGED_PER_KIND = 20
+_LOGGED_PER_KIND = 8
 _KEPT_PER_KIND = 1000
 
 

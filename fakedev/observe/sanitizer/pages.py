@@ -20,15 +20,15 @@ class Shadow:
     def __init__(self, memory: memoryview) -> None:
         self.mappings: Counter[bool] = Counter()
         """How many there are of a dma-buf (True), and of a node."""
-        self.by_device: set[range] = set()
-        """Pages whose changes are not the CPU's."""
+        self.by_device: set[tuple[int, int]] = set()
+        """Ranges of bytes whose changes are not the CPU's."""
         self._copy = bytearray(memory)
 
     def changes(self, memory: memoryview) -> list[int]:
         """The pages that the CPU has changed since last time."""
         if self._copy == memory:  # with a bytearray on the left, this is memcmp
             return []
-        excused = {page for pages in self.by_device for page in pages}
+        excused = {page for span in self.by_device.copy() for page in page_range(*span)}
         changed = []
         for page in page_range(0, len(memory)):
             at = slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
@@ -49,11 +49,11 @@ class PageTables:
     def never_written(self, memory: memoryview, page: int) -> bool:
         """False where the host cannot tell."""
         # Reading the page also brings in one of a memfd, which then shows as shared.
-        if any(memory[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]):
+        if not bytes(PAGE_SIZE).startswith(memory[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]):
             return False
         try:
             flags, canary = _flags(memory, page), _flags(self._canary, 0)
-        except OSError:
+        except (OSError, TypeError):  # no /proc, or memory that we may only read
             return False
         return bool(canary & _EXCLUSIVE) and not flags & (_EXCLUSIVE | _SHARED | _SWAPPED)
 
