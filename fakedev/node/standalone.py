@@ -17,7 +17,9 @@ def serve_at(machine: Machine, directory: str, on_ready: Callable[[], None]) -> 
     """Serve until a signal comes or the directory is unmounted, and give the status to exit with."""
     require_pyfuse3()
     reserve_standard_fds()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    awaited = _AWAITED - {signal.SIGHUP} if under_nohup else _AWAITED
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
         if os.listdir(directory):
             raise FakedevError(f"cannot mount on {directory}: the directory is not empty")
@@ -28,7 +30,7 @@ def serve_at(machine: Machine, directory: str, on_ready: Callable[[], None]) -> 
         server.wait_until_ready()
         on_ready()
         while not server.has_ended():
-            if signal.sigwait(_AWAITED) != signal.SIGCHLD:
+            if signal.sigwait(awaited) != signal.SIGCHLD:
                 return server.finish(0)
         if server.failed:
             raise FakedevError(server.obituary())

@@ -24,9 +24,9 @@ def is_mounted(directory, pid="self"):
 
 
 @contextlib.contextmanager
-def mounted(directory):
+def mounted(directory, wrapper=()):
     try:
-        with Session([*FAKEDEV, "mount", directory]) as session:
+        with Session([*wrapper, *FAKEDEV, "mount", directory]) as session:
             assert "serving at" in session.stderr.readline()
             yield session
         assert not is_mounted(directory)
@@ -62,6 +62,16 @@ def test_a_plain_process_uses_a_mount_and_other_users_cannot(tmp_path):
         session.send_signal(signal.SIGINT)
         assert session.wait(10) == 0
         assert "`fakedev run`" in session.stderr.read()
+
+
+def test_under_nohup_the_mount_outlives_a_hang_up(tmp_path):
+    with mounted(tmp_path, ["nohup"]) as session:
+        session.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            session.wait(0.5)
+        assert (tmp_path / "dri/renderD128").exists()
+        session.terminate()
+        assert session.wait(10) == 0
 
 
 @pytest.mark.parametrize(("ending", "status"), [("unmount", 0), ("kill the server", 1), ("kill", -signal.SIGKILL)])
