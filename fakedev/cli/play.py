@@ -7,6 +7,7 @@ import trio
 
 from fakedev.errors import FakedevError
 from fakedev.hw.nvdla.player import Outcome, find_script, play
+from fakedev.klog import printable
 from fakedev.plugin import parse_device
 from kdrv.abi.nvdla.config import CONFIGS
 
@@ -47,6 +48,6 @@ def _config_for(script: Path) -> str:
 
 def _report(outcome: Outcome) -> None:
     for warning in outcome.warnings:
-        click.echo(f"fakedev: warning: {warning}", err=True)
+        click.echo(f"fakedev: warning: {printable(warning)}", err=True)
     for check in outcome.checks:
-        click.echo(f"FAILED  {check.what}: {check.problem}" if check.problem else f"ok      {check.what}")
+        click.echo(printable(f"FAILED  {check.what}: {check.problem}" if check.problem else f"ok      {check.what}"))

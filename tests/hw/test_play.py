@@ -92,3 +92,11 @@ def test_the_command_exits_0_only_if_the_checks_hold(tmp_path):
 def test_the_command_says_what_it_lacks(tmp_path):
     assert fakedev_play(tmp_path).stderr == f"fakedev: {tmp_path} is not a trace: it has no .txn or .cfg file\n"
     assert "give --device" in fakedev_play(write_trace(tmp_path)).stderr
+
+
+@pytest.mark.parametrize("script", ["go(\x1b]0;x);", 'mem_load(m, 0, "\x1b]0;x");', "intr_notify(SDP_0, \x1b]0;x);"])
+def test_a_traces_control_codes_do_not_reach_the_terminal(tmp_path, script):
+    checks = "\ncheck_nothing(\x1b]0;x);" * script.startswith("intr")
+    done = fakedev_play("--device", "nvdla:nv_small", write_trace(tmp_path, script + checks))
+    assert "\x1b" not in done.stdout + done.stderr
+    assert r"\x1b]0;x" in done.stdout + done.stderr

@@ -6,6 +6,7 @@ from fakedev.errors import FakedevError
 from fakedev.hw.nvdla.player.bench import Bench, Outcome
 from fakedev.hw.nvdla.player.cfg import CfgPlayer
 from fakedev.hw.nvdla.player.txn import TxnPlayer
+from fakedev.klog import printable
 from kdrv.abi.nvdla.config import Config
 from kdrv.ports.hardware import HardwareError
 
@@ -44,5 +45,5 @@ async def play(script: Path, config: Config, *, exact_fp16: bool = False, schedu
             await player.execute(line)
         await bench.settle()
     except (FakedevError, HardwareError) as error:
-        raise FakedevError(f"{place}: {error}") from None
+        raise FakedevError(printable(f"{place}: {error}")) from None
     return bench.outcome
