@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import resource
@@ -82,6 +83,8 @@ def command(machine: Machine, cmd: tuple[str, ...], json: str | None, junit: str
 def _check(machine: Machine, settings: dict[str, Any], reports: list[str]) -> None:
     if machine.trace or machine.dump_layers:
         raise FakedevError("each run would replace the last one's files: trace the command that reproduces a run")
+    if math.isnan(settings["timeout"] or 0):
+        raise FakedevError("--timeout needs a number of seconds")
     if settings["compare"] and settings["jobs"] > 1:
         raise FakedevError("--compare needs --jobs 1, since the runs would write the same file")
     for path in (Path(name) for name in reports if name != "-"):
@@ -141,7 +144,10 @@ def _report(sweep: Sweep, json: str | None, junit: str | None) -> None:
 
     from fakedev.sweep import reports
 
-    reports.show(sweep, Console(stderr="-" in (json, junit), highlight=False))
+    console = Console(stderr="-" in (json, junit), highlight=False)
+    if not console.is_terminal:
+        console.width = 240  # a log keeps each row on one line
+    reports.show(sweep, console)
     for name, render in ((json, reports.as_json), (junit, reports.as_junit)):
         if name == "-":
             click.echo(render(sweep), nl=False)

@@ -165,6 +165,7 @@ def test_a_bad_fault_is_refused_before_the_command_starts():
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         lambda text: f"# caf\xe9\n{text}".encode("latin-1"),
     ],
 )
@@ -194,6 +195,13 @@ def test_a_broken_plan_gets_its_line_number(board, tmp_path, old, new, complaint
         board.faults.load(tmp_path / "plan.toml")
     assert f"plan.toml, {complaint}" in str(caught.value)
     assert not list(board.faults)
+
+
+@pytest.mark.parametrize(("name", "complaint"), [("empty.toml", "is empty"), ("missing.toml", "No such file")])
+def test_a_plan_that_is_not_there(board, tmp_path, name, complaint):
+    (tmp_path / "empty.toml").touch()
+    with pytest.raises(FakedevError, match=complaint):
+        board.faults.load(tmp_path / name)
 
 
 def test_the_inject_file(board):

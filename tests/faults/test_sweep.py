@@ -90,6 +90,7 @@ def test_a_command_that_cannot_be_swept(command, complaint):
         (["--point=kmaloc"], "did you mean kmalloc?"),
         (["--point=kmalloc:nth=2"], "leave nth out"),
         (["--junit=/no/such/folder/runs.xml"], "/no/such/folder is not a writable directory"),
+        (["--timeout=nan"], "--timeout needs a number of seconds"),
         (["--compare=out", "-j2"], "--compare needs --jobs 1"),
         (["--trace=t.jsonl"], "trace the command that reproduces a run"),
     ],

@@ -36,16 +36,18 @@ def read_plan(catalog: Catalog, path: StrPath) -> list[Rule]:
 
 
 def _decode(data: bytes) -> str:
-    """Editors add byte-order marks, and Windows PowerShell writes UTF-16."""
+    """Editors add byte-order marks, Windows PowerShell writes UTF-16, and web pages have no-break spaces."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:
         text = data.decode("utf-8-sig", errors="replace")  # what is not UTF-8 is likely to be in a comment
-    return re.sub(r"\r+\n|\r", "\n", text)
+    return re.sub(r"\r+\n|\r", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 class _Plan:
     def __init__(self, name: str, text: str) -> None:
+        if not text.strip():
+            raise FakedevError(f"the fault plan {name} is empty")
         self._name = name
         self._lines = text.split("\n")
         try:
