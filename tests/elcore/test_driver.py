@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import os
 from dataclasses import replace
-from errno import EACCES, EBADF, EBADFD, EFAULT, EINVAL, EIO, ENOENT, ENOMEM, ENOTTY, EPERM
+from errno import EACCES, EBADF, EBADFD, EFAULT, EINVAL, EIO, EMFILE, ENOENT, ENOMEM, ENOTTY, EPERM
 
 import numpy as np
 import pytest
@@ -243,6 +243,13 @@ def test_cancel(rig):
     assert rig.error(done) == 0
     rig.node.ioctl(uapi.CANCEL_JOB_INSTANCE, fd=done)
     assert rig.error(done) == 0
+
+
+def test_a_refused_run_executes_nothing(rig):
+    flags, shared = rig.uncached()
+    with rig.board.faults.inject("fd_install"), fails(EMFILE):
+        rig.start("poke", shared, 0, 1)
+    assert rig.run("nothing") == 0 == flags[0]
 
 
 def test_the_time_limit(boot, engine):

@@ -12,6 +12,7 @@ _TURNS = 100_000_000
 
 
 def empty_launch(elf: str) -> float:
+    """From the call of a kernel to the end of the wait for its event."""
     from userspace import ecl
 
     with ecl.Context([0]) as ctx:

@@ -52,6 +52,7 @@ class Cpu:
         self._code = (text, internal.pram[: header.pram_size])
         self._translated = [b""] * len(self._code)
         self._hooks: list[int] = []
+        self._loaded: Sequence[int] = [-1] * len(_REGISTERS)
 
         # Stores to pages that cannot hold code take half the time, so only the image's text is executable.
         self._map(image.address, text, unicorn.UC_PROT_ALL)
@@ -102,12 +103,15 @@ class Cpu:
             self._uc.ctl_flush_tb()
         trap, words = self._trap, self.words
         trap.cause = trap.access = trap.error = None
-        self._uc.reg_write_batch([(register, words[word]) for register, word in zip(_REGISTERS, _WORDS, strict=True)])
+        # Each register costs microseconds, and few have changed since the last stop.
+        wanted = zip(_REGISTERS, (words[word] for word in _WORDS), self._loaded, strict=True)
+        self._uc.reg_write_batch([(register, value) for register, value, loaded in wanted if value != loaded])
         try:
             self._uc.emu_start(self.pc, _NEVER)
         except unicorn.UcError as error:
             trap.error = str(error)
-        for word, value in zip(_WORDS, self._uc.reg_read_batch(_REGISTERS), strict=True):
+        self._loaded = self._uc.reg_read_batch(_REGISTERS)
+        for word, value in zip(_WORDS, self._loaded, strict=True):
             words[word] = value
         return trap
 

@@ -4,6 +4,7 @@ Everything here belongs to the event loop. The worker that drives the core only 
 to wait: for a debugger, or for the program to make a system call.
 """
 
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ class JobInstance(Kref):
         """None while it waits in the global queue."""
         self.job = job
         self.args = args
-        self.pid = current().pid
+        self.task = current()
         self.raw_name = request.name
         self.name = request.name.decode(errors="backslashreplace")
         self.entry_point = request.entry_point_virtual_address
@@ -63,6 +64,8 @@ class JobInstance(Kref):
         self.state = JobState.ENQUEUED
         self.failed = False
         self.aborted = False
+        self.decided = threading.Event()
+        """ENQUEUE_JOB can no longer fail, or the run is aborted. Until then a core prepares, but executes nothing."""
         self.changed = WaitQueue()
         self.message: uapi.elcore50_message | None = None
         """The system call that waits for the program, and then its reply."""
@@ -90,6 +93,7 @@ class JobInstance(Kref):
         """End the run that is on a core. From now on nothing is written to the program's memory."""
         if not self.aborted:
             self.aborted = True
+            self.decided.set()
             self.patience.deadline = trio.current_time() + _SECONDS_TO_STOP
             if self.execution:
                 self.execution.kill()

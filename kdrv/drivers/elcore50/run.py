@@ -63,6 +63,7 @@ def _execute(inst: JobInstance, core: Core, execution: Execution, call: Call) ->
         execution.view(section.span.start, len(section.span))[:] = section.memory
     elcore50_core_setup(inst, core, execution, call)
     inst.execution = execution
+    inst.decided.wait()
     try:
         _run_to_end(inst, core, execution)
     finally:

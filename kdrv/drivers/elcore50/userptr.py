@@ -24,6 +24,7 @@ LARGER_THAN_ANY_CACHE = 64 << 20
 
 _CHUNK = 256 << 10
 _PAGES_PER_SCAN = 1 << 16
+_NOT_WORTH_A_SCAN = 32 << 10
 
 
 class UserPages:
@@ -163,6 +164,9 @@ def _parts_to_write(new: bytes, old: bytes, target: bytes) -> list[slice]:
 
 def _touched(mm: Mm, base: int, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Skipping untouched pages keeps a launch cheap, though its stack is large, and a sparse buffer small."""
+    if end - start <= _NOT_WORTH_A_SCAN:
+        yield start, end
+        return
     for at in range(start - start % PAGE_SIZE, end, _PAGES_PER_SCAN * PAGE_SIZE):
         flags = mm.touched(base + at, min(_PAGES_PER_SCAN, page_align(end - at) // PAGE_SIZE))
         for first, last in runs(flags, PAGE_SIZE):
