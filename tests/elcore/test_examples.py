@@ -12,8 +12,9 @@ import pytest
 
 from fakedev import Board
 from fakedev.demo.digits import Digits, as_pgm
-from tests.elcore.rig import EXAMPLES, only
+from tests.elcore.rig import EXAMPLES, Rig, only
 from tests.node.support import calling, run, wait_for
+from tests.support import ROOT
 from userspace import ecl
 from userspace.syscalls import Linux
 
@@ -121,6 +122,19 @@ def test_a_failure_at_any_step_is_an_error_that_leaks_nothing(engine_for, point)
             if not fault.fired:
                 break
         assert 1 < nth < 99 and not [line for line in board.log if "BUG" in line]
+
+
+def exit_in_mid_job(elf):
+    rig = Rig(Board("elcore50"), Path(elf).read_bytes())
+    counters, argument = rig.uncached()
+    rig.start("count_up", argument)
+    wait_for(counters.any)
+
+
+@only("c")
+def test_python_can_exit_under_a_running_kernel(engine, tmp_path):
+    (tmp_path / "kernels.elf").write_bytes(engine.elf)
+    subprocess.run(calling(exit_in_mid_job, str(tmp_path / "kernels.elf")), cwd=ROOT, check=True, timeout=30)
 
 
 def test_the_launcher_can_read_the_options_without_numpy():

@@ -30,7 +30,8 @@ class _Object(Generic[_H]):
     """It is released by `close`, by the end of its `with` or of its context's, or soon after nothing refers to it."""
 
     def __init__(self, handle: _H, owner: "Context") -> None:
-        self._handle, self._owned = handle, owner._owned
+        self._handle = handle
+        self._owned: Owned = owner._owned
         self._owned.adopt(handle, self)
 
     @property

@@ -1,6 +1,8 @@
 """Unicorn as a 32-bit RISC-V processor, wired to a DSP core's registers and to one program's memory."""
 
 import ctypes
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +48,7 @@ class Cpu:
         self.words = internal.registers.cast("I")
         self._uc: Any = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
         self._uc.ctl_set_tcg_buffer_size(_TRANSLATION_BUFFER)
+        self._in_use = threading.Lock()
         self._kept = (internal, sections)  # Unicorn has only their addresses
         header = image_header.decode(image.memory)
         text = image.memory[: dsp.align(header.text_size)]
@@ -63,8 +66,9 @@ class Cpu:
             )
         self._uc.reg_write(riscv_const.UC_RISCV_REG_MSTATUS, _FPU_ON)
         self._trap = Trap()
-        self._uc.hook_add(unicorn.UC_HOOK_INTR, _on_exception, self._trap)
-        self._uc.hook_add(unicorn.UC_HOOK_MEM_INVALID, _on_bad_access, self._trap)
+        handlers = (unicorn.UC_HOOK_INTR, _on_exception), (unicorn.UC_HOOK_MEM_INVALID, _on_bad_access)
+        hooks = [self._uc.hook_add(kind, handler, self._trap) for kind, handler in handlers]
+        weakref.finalize(self, _power_off, self._uc, self._in_use, hooks)
 
     @property
     def pc(self) -> int:
@@ -75,10 +79,12 @@ class Cpu:
         self.words[dsp.PC // 4] = address
 
     def map(self, window: Window) -> None:
-        self._map(window.address, window.memory, _READ_WRITE)
+        with self._in_use:
+            self._map(window.address, window.memory, _READ_WRITE)
 
     def unmap(self, window: Window) -> None:
-        self._uc.mem_unmap(window.address, len(window.memory))
+        with self._in_use:
+            self._uc.mem_unmap(window.address, len(window.memory))
 
     def _map(self, address: int, memory: memoryview, protection: int) -> None:
         if memory:
@@ -97,6 +103,10 @@ class Cpu:
 
     def run(self) -> Trap:
         """Execute from PC. The core's registers are read before and written after."""
+        with self._in_use:
+            return self._run()
+
+    def _run(self) -> Trap:
         # A debugger, or the program itself, may have changed the code behind Unicorn's back.
         if (code := [bytes(each) for each in self._code]) != self._translated:
             self._translated = code
@@ -129,3 +139,11 @@ def _on_bad_access(uc: Any, access: int, address: int, size: int, value: int, tr
     kind = "write" if access in _WRITES else "fetch" if access in _FETCHES else "read"
     trap.access = trap.access or (kind, address, size)
     return False
+
+
+def _power_off(uc: Any, in_use: threading.Lock, hooks: Sequence[int]) -> None:
+    """At exit, Unicorn frees itself even under a kernel that is still running. This comes first, and keeps the lock."""
+    while not in_use.acquire(timeout=0.001):
+        uc.emu_stop()
+    for hook in hooks:  # each is a reference cycle, which would keep Unicorn's memory until a full collection
+        uc.hook_del(hook)
