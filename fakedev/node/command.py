@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +27,7 @@ def start_command(argv: Sequence[str], traps: Traps, signal_mask: Iterable[int])
             linux.signal_on_parent_death(signal.SIGKILL)
             if os.getppid() == launcher:
                 environment = _environment()
+                _reenter_directory()
                 _hand_over_listener(traps, theirs)
                 _execute(argv, environment, signal_mask)
         finally:
@@ -56,6 +58,13 @@ def _hand_over_listener(traps: Traps, channel: socket.socket) -> None:
     # Until the launcher has the listener, nothing here may make a call that is trapped; nor, so, import anything.
     channel.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))])
     os.close(listener)
+
+
+def _reenter_directory() -> None:
+    """A working directory in /dev or /sys is still the host's, which lies under ours."""
+    with suppress(OSError):
+        if Path.cwd().parts[1:2] in (("dev",), ("sys",)):
+            os.chdir(Path.cwd())
 
 
 def _environment() -> dict[bytes, bytes]:

@@ -32,6 +32,10 @@ def test_exit_status(arguments, status, message):
     assert message in result.stderr and bool(message) == bool(result.stderr) and "Traceback" not in result.stderr
 
 
+def test_the_devices_show_from_a_working_directory_in_dev():
+    assert run("ls", "dri", cwd="/dev").stdout.split() == ["card0", "renderD128"]
+
+
 def test_the_command_keeps_its_surroundings(tmp_path):
     script = tmp_path / "script"  # with no #! line
     script.write_text(

@@ -110,9 +110,16 @@ def test_task_for_another_configuration(board_for, made_for, device, words):
     assert words in refusal(board_for(device), network(**made_for))
 
 
-def test_what_the_c_model_runs_is_only_warned_about(board, right_answer):
-    assert np.array_equal(run(board, edited(setting("CONV", "op.entry_per_slice", 4))), right_answer)
-    assert "op 0 (conv): entry_per_slice is 4; a row takes 3" in board.log[-1]
+@pytest.mark.parametrize(
+    ("op_type", "path", "value", "words"),
+    [
+        ("CONV", "op.entry_per_slice", 4, "op 0 (conv): entry_per_slice is 4; a row takes 3"),
+        ("SDP", "op.conv_mode", 1, "op 1 (sdp): conv_mode differs from that of op 0 (conv)"),
+    ],
+)
+def test_what_the_c_model_runs_is_only_warned_about(board, right_answer, op_type, path, value, words):
+    assert np.array_equal(run(board, edited(setting(op_type, path, value))), right_answer)
+    assert any(words in line for line in board.log)
 
 
 def test_a_descriptor_changed_between_submits_is_checked_again(board):

@@ -51,7 +51,7 @@ def dla_validate_task(config: Config, job: Job) -> None:
     except TaskError as error:
         # A task for another configuration breaks many rules. The configuration is the cause worth naming.
         raise TaskError(f"{other_atoms} ({error.strerror})") if other_atoms else error from None
-    rehearse(config, job)
+    rehearse(config, job, warnings)
 
     warnings[:0] = [f"it looks as if {other_atoms}"] if other_atoms else []
     for warning in warnings[:_MAX_WARNINGS]:

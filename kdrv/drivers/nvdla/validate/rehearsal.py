@@ -40,7 +40,7 @@ class _IdleHardware:
         return False
 
 
-def rehearse(config: Config, job: Job) -> None:
+def rehearse(config: Config, job: Job, warnings: list[str]) -> None:
     engine = DlaEngine(config, _IdleHardware(config), Counter())
     with Hooks().installed():  # none of this is for the trace
         engine.dla_execute_task(job)
@@ -49,7 +49,7 @@ def rehearse(config: Config, job: Job) -> None:
             if chain is None:
                 raise TaskError(f"the dependency graph cannot finish: {'; '.join(engine.describe())}")
             for producer, consumer in pairwise(chain):
-                _check_fused(Checker(config, job, consumer.operation, []), producer.operation)
+                _check_fused(Checker(config, job, consumer.operation, warnings), producer.operation)
             for group in chain:
                 group.events.update(engine.processors[group.operation.type].interrupts.values())
 
@@ -72,7 +72,8 @@ def _check_fused(check: Checker, producer: Operation) -> None:
         delivered = producer.surface.dst_data
         check.equal("src_precision", producer.desc.out_precision, why)
         check.equal("batch_num", producer.desc.batch, why)
-        check.equal("conv_mode", producer.desc.conv_mode, why)
+        if check["conv_mode"] != producer.desc.conv_mode:
+            check.warn(f"conv_mode differs from that of {producer}; the chip would write its output in another order")
     else:
         delivered = producer.surface.src_data
         check.equal("precision", producer.desc.dst_precision, why)
