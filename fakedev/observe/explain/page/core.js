@@ -9,7 +9,7 @@ for (const operation of data.operations) operations[operation.number] = operatio
 const buffers = data.buffers;
 
 // `op` and `buffer` are what the inspector and the diagrams single out: the step's own, or what was clicked.
-const state = { step: 0, op: -1, buffer: -1, focus: "step", tab: "task" };
+const state = { step: 0, op: -1, buffer: -1, focus: "step", tab: operations.length ? "task" : "lives" };
 const views = [];
 
 function goTo(index, { op, buffer } = {}) {

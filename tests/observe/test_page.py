@@ -1,0 +1,146 @@
+"""The page, in headless Chromium."""
+
+import pytest
+
+from fakedev import Board
+from fakedev.observe.explain import page
+from tests.observe.browser import chromium
+from tests.observe.support import HOSTILE_NAMES, PICTURE, VERSION_1, fakedev, named_buffers, network, run
+from userspace import nvdla
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a trace's page. Afterwards there must have been no error, and no request for anything else."""
+    path = tmp_path / "page.html"
+
+    def open_page(trace, *options, fragment=""):
+        fakedev("explain", trace, "--html", path, *options)
+        browser.open(path, fragment)
+        return browser
+
+    yield open_page
+    browser.run("0")
+    assert browser.errors == []
+    assert [url for url in browser.requests if not url.startswith("data:")] == [path.as_uri()]
+
+
+def current(browser):
+    return browser.text(".row.current span")
+
+
+def test_stepping_with_the_keyboard(show):
+    browser = show(VERSION_1)
+    assert current(browser) == "NVDLA_SUBMIT"
+    browser.press("ArrowDown", "ArrowRight")
+    assert current(browser) == "program op 0 (conv), group 0: 69 writes"
+    browser.press("ArrowUp")
+    assert current(browser) == "task 1 starts: 8 operations on nv_full"
+    browser.press("n", "n")
+    assert current(browser) == "interrupt: pdp0"
+    states = browser.run("[...document.querySelectorAll('#graph .op')].map((it) => it.dataset.state)")
+    assert states == ["done", "done", "done", "waiting", "enabled", "waiting", "waiting", "enabled"]
+    browser.press("f", "j")
+    assert current(browser).strip() == "nvdla_engine_isr()"
+    browser.press("Home")
+    assert browser.text("#position").startswith("step 1 of")
+    browser.press("/", *"d_bank", "Enter")
+    assert current(browser) == "CSC.D_BANK = 0x0"
+
+
+def test_a_registers_fields_on_click(show):
+    browser = show(VERSION_1)
+    browser.press("j", "j")
+    browser.click("#filters button", "registers")
+    browser.click(".row", "CDMA.D_WEIGHT_RAM_TYPE")
+    assert browser.texts("#register tr") == ["0weight_ram_type1MCIF"]
+    browser.click(".row", "CDMA.D_ZERO_PADDING = ")
+    assert browser.texts("#register td")[:2] == ["pad_bottom", "1"]
+    assert "".join(browser.texts(".bits span")) == f"{0x01010101:032b}"
+
+
+def test_clicking_an_operation_or_a_buffer(show):
+    browser = show(VERSION_1)
+    browser.click("#graph .op", "op 6")
+    assert current(browser) == "runs op 6 (conv) + op 7 (sdp)"
+    assert "until op 0 (conv) completed and left group 0" in browser.text("#operation")
+    browser.click("#groups .holding", "op 5")
+    assert browser.text("#inspector h2") == "op 5 (pdp), in group 1"
+    browser.click("#tabs button", "Bus address map")
+    assert len(browser.texts("#bus-table tbody tr")) == 20
+    browser.click("#bus-table tr", "gem#7")
+    assert "0xc000c000" in browser.text("#buffer")
+    browser.press("3")
+    browser.click("#lives .life", "gem#14")
+    assert "Used for descriptors" in browser.text("#buffer")
+    browser.press("End", "2")
+    assert browser.text("#panel") == "At this step, no buffer has a bus address."
+
+
+def test_every_kind_of_step_can_be_shown(show, tmp_path):
+    with Board(trace=tmp_path / "t") as board, nvdla.load(network(), system=board) as model:
+        board.faults.inject("irq_lost", nth=3)
+        with pytest.raises(TimeoutError):
+            model.run(PICTURE)
+    browser = show(tmp_path / "t")
+    kinds = browser.run("""
+        const examples = new Map(steps.map((step) => [step.kind, step.index]));
+        for (const tab of Object.keys(PANELS)) for (const index of examples.values()) { showTab(tab); goTo(index); }
+        operations.forEach(showOperation);
+        showOperation(operations[3]);
+        [...examples.keys()]""")
+    assert {"bad", "refusal", "failure", "read", "dma_write", "refcount", "fence"} <= set(kinds)
+    assert "never got its interrupt" in browser.text("#operation")
+
+
+def test_names_stay_text(show, tmp_path):
+    trace = tmp_path / "<img src=x>.jsonl"
+    with Board(trace=trace) as board, named_buffers(board, HOSTILE_NAMES):
+        pass
+    browser = show(trace)
+    browser.press("a", "/", *"/*DATA*/", "Enter", "Escape", "2")
+    assert current(browser) == 'gem#3 is named "<!--<script>/*DATA*/{0}"'
+    assert browser.texts("#bus-table td:nth-child(3)")[:2] == [
+        'gem#1 "</script><b>x"',
+        r'gem#2 "\x1b[31m\x1b]0;t\x07\x9b\n\udcff"',
+    ]
+    browser.press("3")
+    browser.click("#lives .life", "<b>x")
+    assert browser.text("#inspector h2") == 'gem#1 "</script><b>x"'
+    assert browser.text("#title") == trace.name
+    assert len(browser.texts("script, img")) == 2
+
+
+def test_one_task_of_a_long_run(show, tmp_path, monkeypatch):
+    run(network(), times=3, trace=tmp_path / "t")
+    monkeypatch.setattr(page, "MAX_STEPS", 1500)
+    assert "the page holds the first 1,500 steps" in show(tmp_path / "t").text("#notes")
+    browser = show(tmp_path / "t", "--task", 3)
+    assert browser.text("#notes") == ""
+    assert browser.text(".caption b") == "Task 3: 7 operations on nv_full"
+    browser.press("/", *"D_BANK", "Enter")
+    assert browser.texts("#register td")[0] == "weight_bank"
+
+
+def test_a_trace_with_nothing_in_it(show, tmp_path):
+    Board(trace=tmp_path / "t", trace_categories="irq").shutdown()
+    browser = show(tmp_path / "t")
+    browser.press("j", "n", "r", "End", "2", "3")
+    assert "nothing happened" in browser.text("#notes")
+
+
+def test_resnet50_draws_only_what_is_in_sight(show, corpus, tmp_path):
+    folder = corpus / "nvdla" / "cases" / "networks" / "resnet50_full_int8"
+    fakedev("infer", "--in-process", folder / "model.nvdla", "--image", folder / "input.jpg", "--trace", tmp_path / "t")
+    browser = show(tmp_path / "t", fragment="#9000")
+    browser.press("r", "f", "a", "c", "j")
+    assert browser.text("#position").startswith("step 9,001 of")
+    assert len(browser.texts(".row")) < 60
+    browser.click("#graph .op", "op 118")
+    assert current(browser).endswith("op 118 (sdp)")
