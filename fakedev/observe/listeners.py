@@ -1,6 +1,7 @@
 """A board has one tracer. This one passes each event on to the listeners that want it."""
 
-from collections.abc import Container, Mapping
+import dataclasses
+from collections.abc import Callable, Container, Mapping
 from types import TracebackType
 from typing import Any
 
@@ -11,6 +12,15 @@ ENTER = Tracepoint(FUNCTION_CATEGORY, "enter")
 LEAVE = Tracepoint(FUNCTION_CATEGORY, "leave")
 
 
+class Tape:
+    """The events of work that comes out the same each time."""
+
+    def __init__(self) -> None:
+        self.events: list[tuple[Tracepoint, Mapping[str, Any]]] = []
+        self.digests: dict[Listener, Any] = {}
+        """What each listener has made of them, for the next time."""
+
+
 class Listener:
     """Hears tracepoints as they fire, with their raw fields; at times from a worker thread."""
 
@@ -19,8 +29,23 @@ class Listener:
     def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
         raise NotImplementedError
 
+    def repeat(self, tape: Tape) -> None:
+        for point, fields in tape.events:
+            if point.category in self.categories:
+                self.event(point, fields)
+
     def close(self) -> None:
         """The board has stopped."""
+
+
+class _Taper(Listener):
+    categories = only(FUNCTION_CATEGORY, "register", "address", "scheduler")
+
+    def __init__(self) -> None:
+        self.tape = Tape()
+
+    def event(self, point: Tracepoint, fields: Mapping[str, Any]) -> None:
+        self.tape.events.append((point, fields))
 
 
 class _Span:
@@ -60,6 +85,17 @@ class Listeners:
 
     def span(self, function: str) -> _Span:
         return _Span(self, function)
+
+    def record(self, hooks: Hooks, work: Callable[[], object]) -> Callable[[], None]:
+        taper = _Taper()
+        with dataclasses.replace(hooks, tracer=Listeners((*self.members, taper))).installed():
+            work()
+
+        def repeat() -> None:
+            for listener in self.members:
+                listener.repeat(taper.tape)
+
+        return repeat
 
 
 def listen(hooks: Hooks, listener: Listener) -> None:

@@ -3,12 +3,12 @@
 import contextlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 from fakedev.errors import FakedevError
 from fakedev.observe.events import Event, Selection
-from fakedev.observe.listeners import ENTER, LEAVE
+from fakedev.observe.listeners import ENTER, LEAVE, Tape
 from fakedev.observe.recorder import Recorder
 from fakedev.observe.terminal import say
 from fakedev.observe.tracefile import FORMAT, VERSION
@@ -52,15 +52,34 @@ class TraceWriter(Recorder):
         now = (time.monotonic_ns() - self._start) // 1000
         self._lines.append(f'{{"t":{now},"call":{call},"depth":{depth},{text}')
 
+    def repeat(self, tape: Tape) -> None:
+        if self not in tape.digests:
+            tape.digests[self] = list(self._digest(tape))
+        call, depth, _ = self._frame.get()
+        start = f'{{"t":{(time.monotonic_ns() - self._start) // 1000},"call":{call},"depth":'
+        self._lines.extend([f"{start}{depth + deeper},{text}" for deeper, text in tape.digests[self]])
+
     def close(self) -> None:
         with self._lock:
             self._lines.append('{"end":true}')
             self._flush()
             self._let_go()
 
+    def _digest(self, tape: Tape) -> Iterator[tuple[int, str]]:
+        depth = 0
+        for point, fields in tape.events:
+            depth -= point is LEAVE
+            if point.category in self.categories:
+                yield depth, self._text(point, self._encode(fields))
+            depth += point is ENTER
+
+    def _text(self, point: Tracepoint, fields: dict[str, Any]) -> str:
+        """The end of a line, from its category on."""
+        return self._json({"cat": point.category, "name": point.name, "fields": fields})[1:]
+
     def _keep(self, key: tuple[Any, ...], point: Tracepoint, fields: Mapping[str, Any]) -> str:
         encoded = self._encode(fields)
-        text = self._json({"cat": point.category, "name": point.name, "fields": encoded})[1:]
+        text = self._text(point, encoded)
         if len(self._texts) >= _MAX_KEPT:
             self._texts.clear()
         if "layout" not in encoded:

@@ -30,6 +30,9 @@ class Tracer(Protocol):
     def span(self, function: str) -> AbstractContextManager[object]:
         """Brackets one call of a `traced` function."""
 
+    def record(self, hooks: "Hooks", work: Callable[[], object]) -> Callable[[], None]:
+        """Do `work`, and give a function that puts its events into the trace again."""
+
 
 class Injector(Protocol):
     """Decides which fault points fire. May be called from a worker thread."""
@@ -101,6 +104,34 @@ class Tracepoint:
         hooks = _hooks.get()
         if self.category in hooks.categories and hooks.tracer:
             hooks.tracer.event(self, fields)
+
+
+class Retelling:
+    """Lets code that caches a result keep the trace whole, without working it out again. `points` are its events."""
+
+    def __init__(self, *points: Tracepoint) -> None:
+        self._points = points
+        self._heard_by: Tracer | None = None
+        self._repeat: Callable[[], None] = lambda: None
+
+    def record(self, work: Callable[[], object]) -> None:
+        hooks = _hooks.get()
+        if hooks.tracer and self._wanted:
+            self._repeat, self._heard_by = hooks.tracer.record(hooks, work), hooks.tracer
+        else:
+            work()
+
+    def retell(self) -> bool:
+        """False if the work has to be done again, for a tracer that has not seen it."""
+        if not self._wanted:
+            return True
+        if heard := self._heard_by is _hooks.get().tracer:
+            self._repeat()
+        return heard
+
+    @property
+    def _wanted(self) -> bool:
+        return any(point.enabled for point in self._points)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from fakedev.observe.events import Event
 from fakedev.observe.explain.model import Buffer
 
 _POOL = "pool"
-_BIRTHS = frozenset({"dma_alloc", "dma_buf_export", "dma_map"})
+BIRTHS = frozenset({"dma_alloc", "dma_buf_export", "dma_map", "user_map"})
 
 
 class Memory:
@@ -30,7 +30,7 @@ class Memory:
     def follow(self, event: Event) -> Buffer | None:
         """Take in an event. Gives the buffer that it is about."""
         fields = event.fields
-        if event.name in _BIRTHS and (name := str(fields["buffer"])) not in self.buffers:
+        if event.name in BIRTHS and (name := str(fields["buffer"])) not in self.buffers:
             self.buffers[name] = Buffer(name, int(fields["size"]))
         if event.name == "kref":
             return self._count(str(fields["object"]), fields["count"])

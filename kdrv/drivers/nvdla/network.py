@@ -9,9 +9,10 @@ from kdrv.abi.nvdla.constants import MemType, OpType
 from kdrv.abi.nvdla.generations import NEW_CUBE, OLD_CUBE, decode_surface, likely_cube_sizes
 from kdrv.drivers.nvdla.descriptor_lists import DescriptorLists
 from kdrv.drivers.nvdla.errors import TaskError
-from kdrv.ports.hooks import pr_warn
+from kdrv.ports.hooks import Retelling, Tracepoint, pr_warn
 
 NO_INDEX = -1
+OPERATION = Tracepoint("scheduler", "dla_operation")
 
 RegSequence = list[tuple[int, int]]
 """Register writes, as offsets and words (struct reg_sequence)."""
@@ -57,6 +58,9 @@ class Operation:
             yield "fused_parent", self.common.fused_parent, self.type - 1
 
 
+Sequences = dict[Operation, tuple[RegSequence, Retelling]]
+
+
 class Network:
     """Raises TaskError for descriptors that cannot even be scheduled. `cube_size` forces a descriptor generation."""
 
@@ -72,10 +76,12 @@ class Network:
         outputs = {index for operation in self.operations for index in operation.outputs()}
         self.written = (outputs | {self.desc.stat_list_index}) - {NO_INDEX}
         """The entries of the address list that the task writes."""
-        self._sequences: tuple[list[int], dict[Operation, RegSequence]] = [], {}
+        self._sequences: tuple[object, Sequences] = None, {}
+        self.declaration = Retelling(OPERATION)
+        """Its operations, as the trace is told of them."""
 
-    def sequences(self, addresses: list[int]) -> dict[Operation, RegSequence]:
-        """The writes that have programmed each operation, kept for as long as the bus addresses stay the same."""
+    def sequences(self, addresses: object) -> Sequences:
+        """The writes that have programmed each operation, kept for as long as the address list stays the same."""
         if addresses != self._sequences[0]:
             self._sequences = addresses, {}
         return self._sequences[1]

@@ -23,7 +23,7 @@ from kdrv.drivers.nvdla.processors.base import Group, Processor, State
 from kdrv.drivers.nvdla.regs import REG_WRITE, Mmio, Unit
 from kdrv.drivers.nvdla.task import TRANSLATED
 from kdrv.ports.hardware import Hardware
-from kdrv.ports.hooks import FUNCTION_CATEGORY, Tracepoint, traced
+from kdrv.ports.hooks import FUNCTION_CATEGORY, Retelling, Tracepoint, traced
 
 OP_EVENT = Tracepoint("scheduler", "dla_event")
 GROUP_TAKEN = Tracepoint("scheduler", "dla_get_free_group")
@@ -69,7 +69,7 @@ class DlaEngine:
     def dla_execute_task(self, job: Job) -> None:
         """Start a task: give every processor its first two operations."""
         self._job = job
-        self._sequences = job.network.sequences([entry.dma_addr + entry.offset for entry in job.task])
+        self._sequences = job.network.sequences([(it.dma_addr + it.offset, it.fd, it.dmabuf.id) for it in job.task])
         self._dependencies = Dependencies(job.network)
         self.unfinished = dict.fromkeys(job.network.operations)
         self._queues = {op_type: deque(queue) for op_type, queue in job.network.queues.items() if queue}
@@ -139,11 +139,13 @@ class DlaEngine:
         self.dla_update_consumers(group, Event.OP_PROGRAMMED)
 
     def _program(self, processor: Processor, operation: Operation) -> None:
-        """An operation's writes are worked out once and then repeated, unless someone is watching the working."""
-        if operation in self._sequences and not any(point.enabled for point in _SHOWING_PROGRAMMING):
-            self._mmio.replay(self._sequences[operation])
+        """An operation's writes are worked out once and then repeated."""
+        if (known := self._sequences.get(operation)) and known[1].retell():
+            self._mmio.replay(known[0])
         else:
-            self._sequences[operation] = self._mmio.record(lambda: processor.program(self._job, operation))
+            working = Retelling(*_SHOWING_PROGRAMMING)
+            writes = self._mmio.record(lambda: working.record(lambda: processor.program(self._job, operation)))
+            self._sequences[operation] = writes, working
 
     @traced
     def dla_enable_operation(self, processor: Processor, group: Group) -> None:

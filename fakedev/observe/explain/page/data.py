@@ -6,6 +6,7 @@ from typing import Any
 from fakedev.observe.explain import words, work
 from fakedev.observe.explain.buffers import use_of
 from fakedev.observe.explain.listing import is_bad_news, is_routine
+from fakedev.observe.explain.memory import BIRTHS
 from fakedev.observe.explain.model import (
     COMPLETED,
     ENABLED,
@@ -176,7 +177,7 @@ class PageData:
         life = self._lives.get(buffer)
         since = here
         if life is None:
-            since = here if step.event.name in ("dma_alloc", "dma_buf_export", "dma_map") else 0
+            since = here if step.event.name in BIRTHS else 0
             life = self._lives[buffer] = _Life(len(self._lives), since)
         now = {("bus", address, device) for device, address in buffer.bus.items()}
         now |= {("user", address, f"pid {pid}") for pid, address in buffer.user}
