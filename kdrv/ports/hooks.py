@@ -150,6 +150,11 @@ class FaultPoint:
     silent: bool = False
     """No program can notice it, so a sweep leaves it out unless asked."""
 
+    @property
+    def may_fire(self) -> bool:
+        """Test this first where the context costs something to compute."""
+        return _hooks.get().injector is not None
+
     def fires(self, **context: Any) -> Mapping[str, Any] | None:
         """The settings to misbehave with, or None to behave.
 

@@ -31,13 +31,15 @@ def choose_bit(options: Mapping[str, Any], bits: int) -> int:
 
 def maybe_flip_register(registers: RegisterFile, chain: Chain, operations: tuple[int | None, ...]) -> Chain:
     """The chain, as its units see their registers."""
+    if not (chain.units and BIT_FLIP.may_fire):
+        return chain
     names = (
         f"{unit}.{name}"
         for unit in chain.units
         for name in registers.grouped[unit].registers
         if name.startswith("D_") and name not in _FIXED_REGISTERS
     )
-    if not chain.units or (options := BIT_FLIP.fires(op=operations, target="register", register=names)) is None:
+    if (options := BIT_FLIP.fires(op=operations, target="register", register=names)) is None:
         return chain
     chance, which = divmod(options["chance"], len(options["register"]))
     unit, _, name = options["register"][which].partition(".")

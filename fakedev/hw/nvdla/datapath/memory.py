@@ -81,6 +81,8 @@ class Dma:
     def read(self, region: Region) -> Array:
         """The runs as opaque items, without a copy."""
         runs = self._map(region, write=False)
+        if not BIT_FLIP.may_fire:
+            return runs
         target = "activations" if region.what in ("input", "source") else "weights"
         if (options := BIT_FLIP.fires(op=self.operation, target=target, size=runs.nbytes)) is not None:
             check_size(region.what, (*region.shape, region.run))
@@ -110,7 +112,7 @@ class Dma:
             sizes = {"size": region.run * math.prod(region.shape), "span": region.span}
             point.emit(op=self.operation, processor=self.op_type, what=region.what, bus=region.address, **sizes)
         try:
-            if DMA_ERROR.fires(op=self.operation, size=region.span) is not None:
+            if DMA_ERROR.may_fire and DMA_ERROR.fires(op=self.operation, size=region.span) is not None:
                 raise HardwareError(f"bus error at {region.address:#x}")
             view = self.bus.dma_view(region.address, region.span, write=write)
         except HardwareError as fault:
