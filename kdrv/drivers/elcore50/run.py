@@ -61,9 +61,9 @@ def _execute(inst: JobInstance, core: Core, execution: Execution, call: Call) ->
     internal = [section for section in inst.job.sections if section.is_internal]
     for section in internal:
         execution.view(section.span.start, len(section.span))[:] = section.memory
+    inst.decided.wait()
     elcore50_core_setup(inst, core, execution, call)
     inst.execution = execution
-    inst.decided.wait()
     try:
         _run_to_end(inst, core, execution)
     finally:

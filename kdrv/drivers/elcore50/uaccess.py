@@ -7,12 +7,14 @@ from inspect import isawaitable
 from typing import Any, TypeVar
 
 from kdrv.abi.ioctl import Request
+from kdrv.abi.layout import Struct, as_plain
 from kdrv.core.errors import KernelError, maybe_fail
 from kdrv.core.file import File, fget
 from kdrv.core.ioctl import IOCTL_ANSWER, IOCTL_ARGUMENT, Ioctl
 from kdrv.core.mm import UserAddress
 from kdrv.core.task import current
 from kdrv.core.uaccess import COPY_TO_USER, copy_from_user, copy_to_user
+from kdrv.ports.hooks import Tracepoint
 
 _F = TypeVar("_F", bound=File)
 _INLINE = 8
@@ -32,6 +34,16 @@ async def fget_or(errno: int, fd: int, kind: type[_F]) -> _F:
         return await fget(fd, kind)
 
 
+def _trace(point: Tracepoint, request: Request[Any], argument: Struct) -> None:
+    """Without the unused ends of its arrays."""
+    if point.enabled:
+        fields = as_plain(argument)
+        for array, count in ("args", "argc"), ("elf_sections", "num_elf_sections"):
+            if array in fields:
+                del fields[array][fields[count] :]
+        point.emit(request=request.name, argument=fields)
+
+
 def elcore50_ioctl(
     request: Request[Any],
     handler: Callable[[Any, Any], Awaitable[None] | None],
@@ -49,11 +61,11 @@ def elcore50_ioctl(
                 maybe_fail(COPY_TO_USER, size=struct.SIZE)
         argument = struct.decode(given) if reads else struct()
         if reads:
-            IOCTL_ARGUMENT.emit(request=request.name, argument=argument)
+            _trace(IOCTL_ARGUMENT, request, argument)
         if isawaitable(result := handler(file, argument)):
             await result
         if answers:
-            IOCTL_ANSWER.emit(request=request.name, argument=argument)
+            _trace(IOCTL_ANSWER, request, argument)
             answer = bytes(argument)
             if reads and answer[_INLINE:] == given[_INLINE:]:
                 answer = answer[:_INLINE]
