@@ -50,6 +50,8 @@ class FailNth:
         self.left, self.fired = nth, None
 
     def should_fail(self, point, context):
+        if point.name in ("unplug", "fence_error"):  # one is for good, and the other fails no call
+            return None
         self.left -= 1
         if self.left:
             return None

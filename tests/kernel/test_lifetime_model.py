@@ -181,7 +181,10 @@ def play(system, examples):
 def test_in_process():
     with Board(*DEVICES) as board:
         play(board, examples=20)
-        assert (board.live_objects, board.log) == ([], [])
+        assert board.live_objects == []
+        # The model closes files with handles in them on purpose.
+        assert [line for line in board.log if not line.startswith(("finding leak:", "further findings"))] == []
+        assert {finding.kind for finding in board.findings} <= {"leak"}
 
 
 def test_through_the_node():

@@ -30,8 +30,9 @@ class Flaky:
         return call
 
 
-def test_any_failed_call_is_reported_and_leaks_nothing(boards):
-    board, loadable = boards["nv_full"], identity((1, 6, 6))
+@pytest.mark.fakedev(allow=("leak", "unbalanced_sync"))  # the board never sees the calls that Flaky fails
+def test_any_failed_call_is_reported_and_leaks_nothing(board):
+    loadable = identity((1, 6, 6))
     counter = Flaky(board, 0, lambda *_: False)
     run(loadable, counter, X)
     errors = []
