@@ -70,7 +70,8 @@ class TraceWriter(Recorder):
         for point, fields in tape.events:
             depth -= point is LEAVE
             if point.category in self.categories:
-                yield depth, self._text(point, self._encode(fields))
+                known = point.name in _RECURRING and self._texts.get((point.name, *fields.values()))
+                yield depth, known or self._text(point, self._encode(fields))
             depth += point is ENTER
 
     def _text(self, point: Tracepoint, fields: dict[str, Any]) -> str:

@@ -7,18 +7,19 @@ from tools.benchmarks.harness import Result, run, scratch
 from tools.benchmarks.networks import infer
 
 _CASE = "networks/resnet18_full_int8"
-_ROUNDS = 5
+_ROUNDS = 7
 
 
 def measure() -> Iterator[Result]:
     with scratch() as folder:
         short, long = folder / "short.jsonl", folder / "long.jsonl"
-        rounds = [(infer(_CASE, 4, "--trace", short)[0], infer(_CASE, 4)[0]) for _ in range(_ROUNDS)]
+        rounds = [(infer(_CASE, 8, "--trace", short)[0], infer(_CASE, 8)[0]) for _ in range(_ROUNDS)]
         sides = list(zip(*rounds, strict=True))
-        traced, plain = (1000 * median(median(each.json["submit_seconds"]) for each in side) for side in sides)
-        yield Result("ResNet-18 in SUBMIT, tracing everything", traced, "ms", 1.5, plain, "not tracing")
+        for title, runs in ("first", slice(1)), ("repeated", slice(1, None)):
+            traced, plain = (median(median(each.json["submit_seconds"][runs]) for each in side) for side in sides)
+            yield Result(f"ResNet-18's {title} SUBMIT, traced", 1000 * traced, "ms", 1.5, 1000 * plain, "not tracing")
         traced, plain = (median(each.seconds for each in side) for side in sides)
-        yield Result("ResNet-18 four times, start to exit, traced", traced, "s", 1.5, plain, "not tracing")
+        yield Result("ResNet-18 eight times, start to exit, traced", traced, "s", 1.5, plain, "not tracing")
 
         infer(_CASE, 10, "--trace", short)
         infer(_CASE, 100, "--trace", long)
