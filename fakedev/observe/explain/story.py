@@ -18,6 +18,8 @@ _ROWS = 16
 _LONGEST = 300
 _KNOWN_TASKS = 64
 _PLUMBING = frozenset({"syscall", "function", "refcount", "address", "scheduler", "register", "hardware", "dma", "irq"})
+_DSP_RUN = frozenset({"elcore_job_enqueue", "elcore_core_start", "elcore_job_done"})
+"""The first few of these are told in full."""
 _EFFECTS = (
     ("dma_buf_export", "exports", "dma-buf"),
     ("user_map", "maps", "buffer"),
@@ -135,6 +137,7 @@ class Story(View):
             episode.notable = True
             episode.note(textwrap.shorten(words.sentence(step), _LONGEST, placeholder=" ..."), "bad")
         elif event.category not in _PLUMBING and event.category != "log":
+            episode.notable |= event.name in _DSP_RUN and self._totals[event.name] <= _ROWS
             episode.others[event.name] += 1
             episode.note(words.sentence(step))
 
