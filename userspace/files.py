@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
@@ -25,21 +26,35 @@ def read_up_to(path: StrPath, limit: int) -> bytes:
 
 
 def write_whole(path: StrPath, data: bytes) -> None:
-    """Replace `path` with `data`. If that fails, what was there stays, and the OSError names `path`."""
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+
+
+@contextlib.contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` when the block ends. If anything fails, what was there stays."""
     target = Path(path)
-    with contextlib.suppress(FileNotFoundError):
-        if not stat.S_ISREG(target.stat().st_mode):  # a pipe or a device cannot be replaced
-            target.write_bytes(data)
-            return
+    if _is_special(target):  # a pipe or a device cannot be replaced
+        yield target
+        return
     target = target.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        draft.write_bytes(data)
+        yield draft
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
+        if error.filename not in (None, os.fspath(draft)):
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _is_special(path: Path) -> bool:
+    try:
+        return not stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return False

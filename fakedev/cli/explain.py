@@ -2,13 +2,10 @@
 
 import io
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -27,6 +24,7 @@ from fakedev.observe.explain.perfetto import Perfetto
 from fakedev.observe.explain.story import Story, TaskTable
 from fakedev.observe.explain.world import Part, View, World, tell
 from fakedev.observe.tracefile import TraceReader
+from userspace.files import replacing
 
 _POSITIVE = click.IntRange(min=1)
 _STYLES: dict[str, dict[str, Any]] = {"strong": {"bold": True}, "faint": {"dim": True}, "bad": {"fg": "red"}}
@@ -174,21 +172,10 @@ def _export(path: str, options: _Options) -> None:
 
 @contextmanager
 def _written_whole(name: str) -> Iterator[IO[str]]:
-    """Like `userspace.files.write_whole`, for more text than should be held in memory."""
-    target = Path(name)
-    if target.exists() and not target.is_file():
-        with open(name, "w", encoding="utf-8") as stream:
-            yield stream
-        return
-    target = target.resolve()
-    try:
-        folder = tempfile.TemporaryDirectory(prefix=".fakedev", dir=target.parent)
-    except OSError as error:
-        raise FakedevError(f"cannot write {name}: {error.strerror}") from None
-    with folder:
-        draft = Path(folder.name, "draft")
-        with draft.open("w", encoding="utf-8") as file:
+    with replacing(name) as draft:
+        try:
+            file = draft.open("w", encoding="utf-8")
+        except OSError as error:
+            raise FakedevError(f"cannot write {name}: {error.strerror}") from None
+        with file:
             yield file
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)

@@ -128,7 +128,7 @@ def _cubed(entry: Operation) -> Plain:
     batch = max(op.batch if entry.type is OpType.CONV else op.batch_num if entry.type is OpType.SDP else 1, 1)
     return {
         "precision": _name(c.Precision, getattr(op, _PRECISION_FIELD[entry.type])),
-        "detail": ", ".join(filter(None, [*_DETAILS[entry.type](op), f"batch {batch}" * (batch > 1)])),
+        "detail": ", ".join(filter(None, [*DETAILS[entry.type](op), f"batch {batch}" * (batch > 1)])),
         "input": _shape(source),
         "output": _shape(destination),
         "macs": batch * _macs(entry),
@@ -210,7 +210,7 @@ def _pdp_details(op: Any) -> list[str]:
     return [f"{_name(c.PoolMode, op.pool_mode)} {size}", *rest, f"{op.split_num} strips" * (op.split_num > 1)]
 
 
-_DETAILS: Mapping[OpType, Callable[[Any], list[str]]] = MappingProxyType(
+DETAILS: Mapping[OpType, Callable[[Any], list[str]]] = MappingProxyType(
     {
         OpType.CONV: _conv_details,
         OpType.SDP: _sdp_details,

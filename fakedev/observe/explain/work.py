@@ -7,7 +7,7 @@ from typing import Any
 from fakedev.observe.explain import words
 from fakedev.observe.explain.model import COMPLETED, ENABLED, PROGRAMMED, RESERVED, STARTED, Operation, Task, Wait
 from kdrv.abi.nvdla.constants import MemType, OpType
-from userspace.nvdla.describe import _DETAILS
+from userspace.nvdla.describe import DETAILS
 
 _NEVER = 1 << 62
 _AWAITED = {"is": "to be", "has": "to have"}
@@ -15,7 +15,7 @@ _AWAITED = {"is": "to be", "has": "to have"}
 
 def details(operation: Operation) -> str:
     """In the words of `fakedev inspect`."""
-    describe = _DETAILS.get(OpType[operation.processor.upper()])
+    describe = DETAILS.get(OpType[operation.processor.upper()])
     if describe is None:
         return words.count(operation.surface["num_transfers"], "transfer")
     return ", ".join(filter(None, describe(_as_struct(operation.descriptor))))
