@@ -6,7 +6,7 @@ from fakedev.errors import FakedevError
 from fakedev.klog import KernelLog
 from fakedev.machine import DEFAULT_DEVICE, Machine
 from fakedev.observe.attach import attach
-from fakedev.observe.faults import Faults
+from fakedev.observe.faults import Fault, Faults
 from fakedev.observe.faults.debugfs import inject_attribute
 from fakedev.observe.sanitizer import BoardSanitizer
 from fakedev.plugin import Device, parse_device
@@ -25,6 +25,8 @@ class MachineKernel(Kernel):
     def __init__(self, log: KernelLog, *, thorough: bool) -> None:
         super().__init__(Hooks(log=log))
         self.faults = Faults(self.hooks)
+        self.boot_faults: list[Fault] = []
+        """One for each of the machine's `faults`, even if a program has removed it since."""
         self.sanitizer = BoardSanitizer(thorough=thorough)
         self.hooks.on_finding = self.sanitizer.findings.report
         self.tree.add(f"{DEBUGFS}/kmsg", Attribute(log.show))
@@ -35,8 +37,7 @@ def boot(machine: Machine, log: KernelLog | None = None) -> MachineKernel:
     """A kernel with the machine's devices probed. Serve it inside `async with kernel.running()`."""
     kernel = MachineKernel(log or KernelLog(), thorough=machine.strict or machine.report is not None)
     devices = [(spec, *parse_device(spec)) for spec in machine.devices or (DEFAULT_DEVICE,)]
-    for fault in machine.faults:
-        kernel.faults.inject(fault)
+    kernel.boot_faults = [kernel.faults.inject(fault) for fault in machine.faults]
     for plan in machine.plans:
         kernel.faults.load(plan)
     attach(machine, kernel.hooks)

@@ -23,11 +23,11 @@ async def halt(kernel: MachineKernel, *, all_closed: bool) -> None:
 
 def verdict(machine: Machine, kernel: MachineKernel, status: int) -> int:
     """Say what never fired, write the report, and give the status to exit with."""
-    faults, findings = list(kernel.faults), kernel.sanitizer.findings.all
+    findings = kernel.sanitizer.findings.all
     kernel.faults.clear()
     with kernel.hooks.installed():
         if machine.report:
-            tallies = {str(fault): Tally(fault.reached, fault.fired, fault._last) for fault in faults}
+            tallies = [Tally(fault.reached, fault.fired, fault._last) for fault in kernel.boot_faults]
             try:
                 Report(tallies, findings).write(machine.report)
             except OSError as error:

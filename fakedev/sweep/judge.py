@@ -101,8 +101,8 @@ def fatal_signal(status: int) -> str | None:
     return signal.Signals(status - 128).name if 0 < status - 128 < signal.SIGRTMIN - 2 else None
 
 
-def judge(run: Run, fault: str, difference: str | None, *, strict: bool) -> tuple[Outcome, str]:
-    """The worst that can be said of a run, and why."""
+def judge(run: Run, difference: str | None, *, strict: bool) -> tuple[Outcome, str]:
+    """The worst that can be said of a run, and why. The swept fault is its last."""
     if run.status is None:
         return Outcome.HUNG, "it was still running when the time was up"
     if run.report is None or b"fakedev: BUG in " in run.stderr:
@@ -116,7 +116,7 @@ def judge(run: Run, fault: str, difference: str | None, *, strict: bool) -> tupl
         return Outcome.LEAKED, f"{leaks[0].buffer}: {leaks[0].message}".removeprefix(": ") + _more(len(leaks) - 1)
     if strict and findings:
         return Outcome.FINDING, f"{findings[0]}{_more(len(findings) - 1)}"
-    if not run.report.faults[fault].fired:
+    if not run.report.faults[-1].fired:
         return Outcome.UNREACHED, "this run took another path than the clean one"
     return (Outcome.HANDLED if run.status else Outcome.SUCCEEDED), f"it exited with {run.status}"
 

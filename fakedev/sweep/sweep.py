@@ -73,8 +73,8 @@ class Sweep:
         self._files = OutputFiles(self.settings.compare)
         first, second = await self._clean_run(*map(cases.counting, targets)), await self._clean_run()
         assert first.report
-        reached = {target: first.report.faults[cases.counting(target)].reached for target in targets}
-        self.counts = {target: count for target, count in reached.items() if count}
+        tallies = zip(targets, first.report.faults[len(self.machine.faults) :], strict=True)
+        self.counts = {target: tally.reached for target, tally in tallies if tally.reached}
         if not self.counts:
             raise FakedevError(f"the command reaches no {'such ' * bool(self.settings.points)}fault point")
         self.faults = cases.occurrences(self.counts, self.settings.sample, self.settings.seed)
@@ -127,11 +127,11 @@ class Sweep:
     async def _try(self, fault: str) -> Result:
         run = await launch(self._with(fault), self.argv, self.scratch, self._timeout)
         difference = self._files.difference() or self._stdout.difference(run.stdout)
-        outcome, reason = judge(run, fault, difference, strict=self.machine.strict)
+        outcome, reason = judge(run, difference, strict=self.machine.strict)
         again = self._with(fault, strict=outcome in (Outcome.LEAKED, Outcome.FINDING))
         return Result(
             fault,
-            run.report.faults[fault].detail if run.report else "",
+            run.report.faults[-1].detail if run.report else "",
             outcome,
             reason,
             run.status,

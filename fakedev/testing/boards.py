@@ -69,9 +69,9 @@ class NodeBoard:
         result = subprocess.run(run_command(machine, [os.fspath(word) for word in argv]), **keywords)
         if (report := Report.take(report_file)) is None:
             raise FakedevError(f"fakedev run failed with status {result.returncode}: {result.stderr or ''}".strip())
-        for fault in faults:
-            fault.reached += report.faults[str(fault)].reached
-            fault.fired += report.faults[str(fault)].fired
+        for fault, tally in zip(faults, report.faults, strict=True):
+            fault.reached += tally.reached
+            fault.fired += tally.fired
         self.findings += report.findings
         for trace in self._traces:
             trace += _read(trace_file)

@@ -115,3 +115,9 @@ def test_any_argument_survives_the_reproducing_command():
     line = _shell_line(["printf", "%s\\0", *words])
     assert line.isprintable()
     assert subprocess.check_output(["bash", "-c", line]).split(b"\0")[:-1] == list(map(os.fsencode, words))
+
+
+def test_a_program_may_remove_the_faults_that_it_has_met():
+    script = "head -c0 /dev/dri/card0; status=$?; echo > /sys/kernel/debug/faults/inject; exit $status"
+    result = sweep("--fault=kmalloc:times=0", "--point=open", "--json=-", "--", "sh", "-c", script)
+    assert [(run["fault"], run["outcome"]) for run in json.loads(result.stdout)["runs"]] == [("open:nth=1", "handled")]

@@ -19,7 +19,8 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    faults: dict[str, Tally] = field(default_factory=dict)
+    faults: list[Tally] = field(default_factory=list)
+    """One for each `--fault`, in their order."""
     findings: list[Finding] = field(default_factory=list)
 
     def write(self, path: StrPath) -> None:
@@ -33,5 +34,4 @@ class Report:
         except FileNotFoundError:
             return None
         path.unlink()
-        faults = {spec: Tally(*tally) for spec, tally in data["faults"].items()}
-        return cls(faults, [Finding(**each) for each in data["findings"]])
+        return cls([Tally(*tally) for tally in data["faults"]], [Finding(**each) for each in data["findings"]])
