@@ -36,6 +36,13 @@ def test_a_fault_reaches_the_program_and_leaves_nothing_behind(board, point, opt
     assert board.findings == []
 
 
+@pytest.mark.parametrize("code", ["EINTR", "EAGAIN"])
+def test_the_client_repeats_an_interrupted_ioctl(board, code):
+    with board.faults.inject("ioctl", errno=code, nth=1, every=2) as fault:
+        assert transposes(board)
+    assert fault.fired == fault.reached / 2 and board.findings == []
+
+
 def test_a_failed_boot_leaves_the_dsp_offline(board):
     echo(board, "stop")
     with board.faults.inject("rproc_boot"), fails(errno.ENOENT):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kdrv.abi import dma_buf, dma_heap, remoteproc
+from userspace.retry import ioctl
 from userspace.syscalls import PROT_RW, Syscalls
 
 _HEAP = "/dev/dma_heap/linux,cma"
@@ -22,7 +23,7 @@ def heap_alloc(system: Syscalls, size: int) -> int:
     data = dma_heap.dma_heap_allocation_data(len=size, fd_flags=os.O_RDWR | os.O_CLOEXEC)
     heap = system.open(_HEAP)
     try:
-        system.ioctl(heap, dma_heap.DMA_HEAP_IOCTL_ALLOC, data)
+        ioctl(system, heap, dma_heap.DMA_HEAP_IOCTL_ALLOC, data)
     finally:
         system.close(heap)
     return data.fd
@@ -40,7 +41,7 @@ class Buffer:
         rproc = system.open(_RPROC, os.O_RDONLY | os.O_CLOEXEC)
         on_close.callback(system.close, rproc)
         data = remoteproc.rproc_dma_buf_attach_data(fd=fd)
-        system.ioctl(rproc, remoteproc.RPROC_IOC_DMA_BUF_ATTACH, data)
+        ioctl(system, rproc, remoteproc.RPROC_IOC_DMA_BUF_ATTACH, data)
         self.fd = fd
         self.size = size
         self.address = data.da
@@ -81,4 +82,4 @@ class Buffer:
             yield memory
 
     def _sync(self, flags: int) -> None:
-        self._system.ioctl(self.fd, dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(flags))
+        ioctl(self._system, self.fd, dma_buf.DMA_BUF_IOCTL_SYNC, dma_buf.dma_buf_sync(flags))

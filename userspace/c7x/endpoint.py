@@ -9,6 +9,7 @@ import time
 
 from kdrv.abi import rpmsg
 from kdrv.abi.c7x import rpc
+from userspace.retry import ioctl
 from userspace.syscalls import Syscalls
 
 _CONTROL = "/dev/rpmsg_ctrl0"
@@ -31,7 +32,7 @@ class Endpoint:
             cause = "no C7x is running; start the program with `fakedev run --device c7x`"
             raise FileNotFoundError(errno.ENOENT, cause, _CONTROL) from None
         try:
-            system.ioctl(control, rpmsg.RPMSG_CREATE_EPT_IOCTL, info)
+            ioctl(system, control, rpmsg.RPMSG_CREATE_EPT_IOCTL, info)
         finally:
             system.close(control)
         self._node = self._find(name)
@@ -39,7 +40,7 @@ class Endpoint:
 
     def close(self) -> None:
         try:
-            self._system.ioctl(self._fd, rpmsg.RPMSG_DESTROY_EPT_IOCTL)
+            ioctl(self._system, self._fd, rpmsg.RPMSG_DESTROY_EPT_IOCTL)
         finally:
             self._system.close(self._fd)
 

@@ -2,35 +2,19 @@
 
 import contextlib
 import ctypes
-import errno
 import mmap
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kdrv.abi import dma_buf, drm
 from kdrv.abi.ioctl import Request
 from kdrv.abi.nvdla import uapi
+from userspace.retry import retry
 from userspace.syscalls import Syscalls
 
-T = TypeVar("T")
-
 NODE = "/dev/dri/renderD128"
-_ATTEMPTS = 16
-
-
-def _call(name: str, function: Callable[..., T], *arguments: Any) -> T:
-    """Repeat a call that was interrupted, as libdrm does, but not for ever. An error says which call it was."""
-    attempt = 1
-    while True:
-        try:
-            return function(*arguments)
-        except OSError as error:
-            if error.errno not in (errno.EINTR, errno.EAGAIN) or attempt == _ATTEMPTS:
-                code = errno.errorcode.get(error.errno or 0, error.errno)
-                raise OSError(error.errno, f"{name} failed with {code}: {os.strerror(error.errno or 0)}") from None
-        attempt += 1
 
 
 class Device:
@@ -38,7 +22,7 @@ class Device:
 
     def __init__(self, system: Syscalls, path: str = NODE) -> None:
         self.system = system
-        self.fd = _call(f"opening {path}", system.open, path)
+        self.fd = retry(f"opening {path}", system.open, path)
         self.cleanup = contextlib.ExitStack()
         self.cleanup.callback(system.close, self.fd)
 
@@ -46,7 +30,7 @@ class Device:
         self.cleanup.close()
 
     def ioctl(self, request: Request[Any], argument: Any, fd: int | None = None) -> None:
-        _call(request.name, self.system.ioctl, self.fd if fd is None else fd, request, argument)
+        retry(request.name, self.system.ioctl, self.fd if fd is None else fd, request, argument)
 
     @contextlib.contextmanager
     def synced(self, fd: int, direction: int) -> Iterator[None]:
@@ -97,7 +81,7 @@ class Buffer:
         device = self._device
         place = uapi.nvdla_gem_map_offset_args(handle=self._handle)
         device.ioctl(uapi.DRM_IOCTL_NVDLA_GEM_MMAP, place)
-        view = _call("mmap", device.system.mmap, device.fd, self._size, place.offset)
+        view = retry("mmap", device.system.mmap, device.fd, self._size, place.offset)
         device.cleanup.callback(device.system.munmap, view)
         return view
 
@@ -108,13 +92,13 @@ class SharedBuffer:
     def __init__(self, device: Device, fd: int) -> None:
         self._device = device
         self.fd = fd
-        self.size = _call(f"sizing dma-buf {fd}", device.system.lseek, fd, 0, os.SEEK_END)
+        self.size = retry(f"sizing dma-buf {fd}", device.system.lseek, fd, 0, os.SEEK_END)
 
     @contextlib.contextmanager
     def cpu_access(self, direction: int) -> Iterator[memoryview]:
         system = self._device.system
         prot = mmap.PROT_READ | (mmap.PROT_WRITE if direction & dma_buf.DMA_BUF_SYNC_WRITE else 0)
-        view = _call("mmap", system.mmap, self.fd, self.size, 0, prot)
+        view = retry("mmap", system.mmap, self.fd, self.size, 0, prot)
         try:
             with self._device.synced(self.fd, direction):
                 yield view
