@@ -39,7 +39,9 @@ def test_matching_is_strict_but_for_the_dots():
     assert not matches(["...", "a ... c"], "a b\nb c\n")
 
 
-@pytest.mark.parametrize("page", [*LESSONS, ROOT / "docs" / "tracing.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [*LESSONS, ROOT / "docs" / "tracing.md", ROOT / "README.md"], ids=lambda page: page.stem
+)
 def test_commands_print_what_the_page_shows(page, tmp_path):
     for name in ("docs", "userspace"):
         (tmp_path / name).symlink_to(ROOT / name)
