@@ -77,3 +77,25 @@ def test_the_source_is_never_overwritten(tmp_path):
     (source := tmp_path / "k.py").write_text("def k(): pass")
     with pytest.raises(FakedevError, match="would overwrite"):
         ecl_build(source, "-o", source)
+
+
+STANDARD_CXX = """
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <sys/stat.h>
+#include <sys/types.h>
+extern "C" void roots(float *out, std::int32_t number)
+{
+    float all[] = {std::sqrt(4.0f * number * number), float(std::abs(number)), std::fabs(number / 2.0f)};
+    std::memcpy(out, all, sizeof all);
+}
+"""
+
+
+def test_the_standard_headers_of_cxx(compile_c, tmp_path):
+    (source := tmp_path / "roots.cpp").write_text(STANDARD_CXX)
+    with Board("elcore50") as board, ecl.Context([0], system=board) as ctx:
+        queue, out = ecl.CommandQueue(ctx), ecl.Buffer.zeros(ctx, 3, np.float32)
+        ecl.Program(ctx, compile_c(source)).roots(queue, out, -3)
+        assert list(out.get(queue)) == [6, 3, 1.5]

@@ -16,16 +16,15 @@ _RUNTIME = Path(__file__).parent / "runtime"
 _SLOT = 8
 _FLAGS = ("-O2", "-ffreestanding", "-fno-math-errno", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables")
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
-_STANDARD_HEADERS = ("assert", "errno", "fcntl", "math", "stdio", "stdlib", "string", "unistd")
-"""Each of these is elcore.h under another name."""
+_C_HEADERS = "assert errno fcntl math stdio stdlib string unistd sys/stat sys/time sys/times sys/types"
+_CXX_HEADERS = "cassert cerrno cmath cstdarg cstddef cstdint cstdio cstdlib cstring"
 
 
 def compile_kernels(sources: Sequence[Path], options: Sequence[str], compiler: str | None) -> bytes:
     tools = Toolchain(compiler)
     with tempfile.TemporaryDirectory(prefix="fakedev-ecl-") as directory:
         work = Path(directory)
-        for name in _STANDARD_HEADERS:
-            (work / f"{name}.h").write_text("#include <elcore.h>\n")
+        _write_standard_headers(work)
         flags = [*_FLAGS, "-isystem", str(_RUNTIME), "-isystem", directory]
         objects = [
             tools.compile(source, work / f"{index}.o", [*flags, *_language(source), *options, "-gdwarf-4"])
@@ -42,6 +41,15 @@ def compile_kernels(sources: Sequence[Path], options: Sequence[str], compiler: s
         (work / "entries.c").write_text(_entries(signatures))
         objects.append(tools.compile(work / "entries.c", work / "entries.o", flags))
         return tools.link(objects, _RUNTIME / "image.ld", work / "final.elf")
+
+
+def _write_standard_headers(folder: Path) -> None:
+    """Each is elcore.h under another name."""
+    (folder / "sys").mkdir()
+    for name in _C_HEADERS.split():
+        (folder / f"{name}.h").write_text("#include <elcore.h>\n")
+    for name in _CXX_HEADERS.split():
+        (folder / name).write_text('#include "std.h"\n')
 
 
 def _language(source: Path) -> Sequence[str]:
