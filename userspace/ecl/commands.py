@@ -16,8 +16,8 @@ KERNEL_FAILED = -1
 class Command:
     """Its methods raise EclError, whose code becomes the event's status."""
 
-    in_core_order = False
-    """The driver runs it after the ones before it in the queue, so it need not wait for them to end."""
+    job_fd: int | None = None
+    """Set for a run in a core's own queue. There the driver keeps the runs of one job in order, but only those."""
 
     def __init__(self, kind: int, uses: Sequence[Handle]) -> None:
         self.kind = kind
@@ -43,11 +43,9 @@ class HostCommand(Command):
 
 
 class Launch(Command):
-    def __init__(
-        self, uses: Sequence[Handle], runs: Sequence[tuple[Node, Run]], *, in_core_order: bool = False
-    ) -> None:
+    def __init__(self, uses: Sequence[Handle], runs: Sequence[tuple[Node, Run]], job_fd: int | None = None) -> None:
         super().__init__(c.ECL_COMMAND_NDRANGE_KERNEL, uses)
-        self.in_core_order = in_core_order
+        self.job_fd = job_fd
         self._runs = runs
         self._instances = Instances()
 

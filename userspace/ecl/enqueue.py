@@ -41,7 +41,7 @@ def enqueue_kernel(queue: Queue, kernel: Kernel, wait_list: WaitList, *, shared:
     uses = used_by(queue, kernel, args)
     run = make_run(kernel, queue.device, kernel.name, kernel.address, args, not shared and debug_enabled())
     node = context.node if shared else context.nodes[queue.device]
-    return queue.enqueue(Launch(uses, [(node, run)], in_core_order=not shared), wait_list)
+    return queue.enqueue(Launch(uses, [(node, run)], None if shared else run.job_fd), wait_list)
 
 
 def enqueue_map(

@@ -105,5 +105,7 @@ def notify(callback: Callable[..., object], *arguments: Any) -> None:
     """A callback's exception has no caller to go to, and must not stop a queue."""
     try:
         callback(*arguments)
-    except Exception:
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # sys.exit() too
         sys.excepthook(*sys.exc_info())

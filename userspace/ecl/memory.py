@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import operator
 import os
 from functools import cached_property
 from typing import Any, Self
@@ -35,10 +36,17 @@ def address_of(memory: Any) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
-def _check(flags: int, size: int, max_size: int) -> None:
+def check_size(size: int, max_size: int) -> None:
     require(1 <= size <= max_size, c.ECL_INVALID_BUFFER_SIZE, f"the size must be from 1 to {max_size}, not {size}")
+
+
+def _checked(flags: int, size: int, max_size: int) -> tuple[int, int]:
+    """As Python's integers, since numpy's overflow."""
+    flags, size = operator.index(flags), operator.index(size)
+    check_size(size, max_size)
     clash = any((flags & group).bit_count() > 1 for group in _EXCLUSIVE_FLAGS)
     require(not clash and not flags & ~_KNOWN_FLAGS, c.ECL_INVALID_VALUE, f"the flags {flags:#x} are not valid")
+    return flags, size
 
 
 def _host_view(host_ptr: Any, size: int) -> memoryview:
@@ -107,7 +115,7 @@ class Mem(Destructible):
 
 class UserMem(Mem):
     def __init__(self, context: Context, flags: int, size: int, host_ptr: Any, max_size: int) -> None:
-        _check(flags, size, max_size)
+        flags, size = _checked(flags, size, max_size)
         self._view = _host_view(host_ptr, size)
         require(flags & c.ECL_MEM_USE_HOST_PTR, c.ECL_INVALID_VALUE, "the flags must include ECL_MEM_USE_HOST_PTR")
         address = address_of(self._view)
@@ -126,7 +134,7 @@ class UserMem(Mem):
 
 class DmaBufMem(Mem):
     def __init__(self, context: Context, flags: int, fd: int, size: int) -> None:
-        _check(flags, size, MAX_BUFFER_SIZE)
+        flags, size = _checked(flags, size, MAX_BUFFER_SIZE)
         require(fd > 0, c.ECL_INVALID_VALUE, f"{fd} cannot be a dma-buf's fd")
         super().__init__(context, flags | c.ECL_MEM_USE_DMABUF, size)
         system = context.node.system

@@ -91,7 +91,14 @@ class Event(_Object[event.Event]):
         event.wait_for_events([self.handle])
 
     def cancel(self) -> None:
-        self._handle.cancelled = True
+        """It fails, unless it is over. A kernel that is still behind another never starts."""
+        if isinstance(owner := self._handle.queue, queue.Queue):
+            owner.cancel(self._handle)
+        else:
+            self._handle.advance(KERNEL_FAILED)
+
+
+_WaitFor = Sequence[Event] | None
 
 
 class UserEvent(Event):
@@ -120,8 +127,8 @@ class CommandQueue(_Object[queue.Queue]):
     def finish(self) -> None:
         self.handle.finish()
 
-    def _launch(self, function: kernel.Kernel, wait_for: Sequence[Event]) -> Event:
-        handle, after = self.handle, [each.handle for each in wait_for]
+    def _launch(self, function: kernel.Kernel, wait_for: _WaitFor) -> Event:
+        handle, after = self.handle, [each.handle for each in wait_for or ()]
         if isinstance(handle, spawn.MultiQueue):
             return Event(handle.enqueue_with_spawn(function, after), self._context)
         return Event(enqueue.enqueue_kernel(handle, function, after, shared=self._shared), self._context)
@@ -164,7 +171,7 @@ class Buffer(_Object[memory.Mem]):
     def _describe(self, shape: _Shape, dtype: DTypeLike) -> int:
         like = np.broadcast_to(np.zeros((), dtype), shape)
         require(not like.dtype.hasobject, c.ECL_INVALID_VALUE, "a buffer cannot hold Python objects")
-        require(like.nbytes, c.ECL_INVALID_BUFFER_SIZE, "a buffer cannot be empty")
+        memory.check_size(like.nbytes, context.MAX_DMA_BUFFER_SIZE)
         self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
         return self.nbytes
 
@@ -188,9 +195,9 @@ class Buffer(_Object[memory.Mem]):
         return _MemoryArgument(ArgType.DMA_MEMORY, self)
 
     @contextlib.contextmanager
-    def map(self, on: CommandQueue, *, write: bool = True, wait_for: Sequence[Event] = ()) -> Iterator[NDArray[Any]]:
+    def map(self, on: CommandQueue, *, write: bool = True, wait_for: _WaitFor = None) -> Iterator[NDArray[Any]]:
         """The contents, once the queue's earlier commands are done. Use the array only inside the block."""
-        flags, after = c.ECL_MAP_READ | c.ECL_MAP_WRITE * write, [each.handle for each in wait_for]
+        flags, after = c.ECL_MAP_READ | c.ECL_MAP_WRITE * write, [each.handle for each in wait_for or ()]
         view, mapped = enqueue.enqueue_map(on.handle, self.handle, True, flags, 0, self.nbytes, after)
         mapped.release()
         try:
@@ -199,7 +206,7 @@ class Buffer(_Object[memory.Mem]):
             with Event(enqueue.enqueue_unmap(on.handle, self.handle, view, None), on._context) as unmapped:
                 unmapped.wait()
 
-    def get(self, on: CommandQueue, *, wait_for: Sequence[Event] = ()) -> NDArray[Any]:
+    def get(self, on: CommandQueue, *, wait_for: _WaitFor = None) -> NDArray[Any]:
         """A copy of the contents."""
         with self.map(on, write=False, wait_for=wait_for) as array:
             return array.copy()
@@ -213,7 +220,7 @@ class Program(_Object[program.Program]):
     """An ELF file, loaded on all the context's cores. `program.name(queue, *arguments)` launches a kernel."""
 
     def __init__(self, ctx: Context, elf: bytes | StrPath, *, shared: Sequence[tuple[Buffer, int]] = ()) -> None:
-        binary = elf if isinstance(elf, bytes) else read_up_to(elf, _MAX_ELF_SIZE)
+        binary = bytes(elf) if isinstance(elf, bytes | bytearray | memoryview) else read_up_to(elf, _MAX_ELF_SIZE)
         sections = [(buffer.handle, address) for buffer, address in shared]
         super().__init__(program.Program(ctx.handle, ctx.handle.devices, binary, sections), ctx)
 
@@ -224,9 +231,12 @@ class Program(_Object[program.Program]):
     def __getitem__(self, name: str) -> "Kernel":
         return Kernel(self, name)
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.kernel_names]
+
     def __getattr__(self, name: str) -> "Kernel":
         if name.startswith("_") or name not in self.kernel_names:
-            raise AttributeError(f"the program has no kernel {name!r}")
+            raise AttributeError(f"the program has no kernel {name!r}", name=name, obj=self)
         return self[name]
 
 
@@ -236,7 +246,7 @@ class Kernel:
         self._name = f"_{name}" if f"_{name}" in owner.handle.image.functions else name
         kernel.Kernel(owner.handle, self._name).release()
 
-    def __call__(self, on: CommandQueue, *arguments: Any, wait_for: Sequence[Event] = ()) -> Event:
+    def __call__(self, on: CommandQueue, *arguments: Any, wait_for: _WaitFor = None) -> Event:
         """An int is passed as 8 bytes, which suit any integer parameter. Other values need a numpy or ctypes type."""
         function = kernel.Kernel(self._program.handle, self._name)
         try:

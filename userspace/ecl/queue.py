@@ -15,6 +15,8 @@ from userspace.ecl.event import Event
 from userspace.ecl.handle import Handle
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+_MOST_IN_THE_DRIVER = 16
+"""Each run that the driver has been given takes one of the program's fds."""
 _REFUSED = c.ECL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | c.ECL_QUEUE_ON_DEVICE | c.ECL_QUEUE_ON_DEVICE_DEFAULT
 
 
@@ -52,9 +54,7 @@ class Queue(Handle):
             for handle in (self, *command.uses, *after):
                 held.callback(handle.retain().release)
             held.callback(command.close)
-            last = self._entries[-1] if self._entries else None
-            may_go = last is None or (last.submitted and last.command.in_core_order and command.in_core_order)
-            if submitted := may_go and all(each.status == c.ECL_COMPLETE for each in after):
+            if submitted := self._may_go_now(command) and all(each.status == c.ECL_COMPLETE for each in after):
                 command.submit()
             event = Event(self.context, self, command.kind)
             if submitted:
@@ -63,16 +63,28 @@ class Queue(Handle):
             self._changed.notify_all()
         return event
 
+    def _may_go_now(self, command: Command) -> bool:
+        if not self._entries:
+            return True
+        last = self._entries[-1]
+        stays_in_order = command.job_fd is not None and command.job_fd == last.command.job_fd
+        return last.submitted and stays_in_order and len(self._entries) < _MOST_IN_THE_DRIVER
+
     def finish(self) -> None:
         with self._changed:
             events = [entry.event for entry in self._entries]
         for event in events:
             event.wait()
 
-    def cancel(self) -> None:
+    def cancel(self, only: Event | None = None) -> None:
+        """The first command is the thread's to end. Later ones are taken back from the driver before it starts them."""
         with self._changed:
-            for entry in self._entries:
-                entry.event.cancelled = True
+            for entry in reversed(self._entries):
+                if only in (None, entry.event):
+                    entry.event.cancelled = True
+                    if entry is not self._entries[0]:
+                        entry.command.close()
+                        entry.submitted = False
 
     def _check_wait_list(self, handles: Sequence[object]) -> list[Event]:
         events = [each for each in handles if isinstance(each, Event) and each.refcount]
