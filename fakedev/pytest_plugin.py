@@ -62,3 +62,12 @@ def pytest_pycollect_makeitem(collector: pytest.Collector, name: str, obj: objec
 
         return expand(collector, name, obj, made)
     return made
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    if item.get_closest_marker(_SWEEP):
+        from fakedev.testing.sweeps import check_counted
+
+        check_counted(item)

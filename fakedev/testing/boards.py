@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import secrets
 import subprocess
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,37 +46,42 @@ class NodeBoard:
         self._machine = machine
         self._scratch = scratch
         self._traces: list[Trace] = []
+        self._lock = threading.Lock()
 
     def record(self) -> Trace:
         """Start tracing. The result grows as each run ends."""
         self._traces.append(Trace())
         return self._traces[-1]
 
-    def run(self, argv: Sequence[StrPath], **keywords: Any) -> "subprocess.CompletedProcess[Any]":
+    def run(self, argv: StrPath | Sequence[StrPath], **keywords: Any) -> "subprocess.CompletedProcess[Any]":
         """As `subprocess.run`, but by default with text output captured, and a timeout of 60 seconds."""
-        if isinstance(argv, str | os.PathLike):
-            argv = [argv]
-        faults = list(self.faults)
-        report_file, trace_file = self._scratch / "report.json", self._scratch / "trace.jsonl"
+        words = [argv] if isinstance(argv, str | os.PathLike) else [*argv]
+        if keywords.pop("shell", False):
+            words = [keywords.pop("executable", None) or "/bin/sh", "-c", *words]
+        faults, traces = list(self.faults), list(self._traces)
+        name = secrets.token_hex(8)  # threads may run several at once
+        report_file, trace_file = self._scratch / f"{name}.json", self._scratch / f"{name}.jsonl"
         machine = dataclasses.replace(
             self._machine,
             faults=tuple(map(str, faults)),
             report=str(report_file),
-            trace=str(trace_file) if self._traces else None,
+            trace=str(trace_file) if traces else None,
         )
         defaults = {"timeout": _TIMEOUT, "text": True, "capture_output": not {"stdout", "stderr"} & keywords.keys()}
         check, keywords = keywords.pop("check", False), defaults | keywords
         if keywords["text"]:
             keywords.setdefault("errors", "backslashreplace")
-        result = subprocess.run(run_command(machine, [os.fspath(word) for word in argv]), **keywords)
+        result = subprocess.run(run_command(machine, [os.fspath(word) for word in words]), **keywords)
         if (report := Report.take(report_file)) is None:
             raise FakedevError(f"fakedev run failed with status {result.returncode}: {result.stderr or ''}".strip())
-        for fault, tally in zip(faults, report.faults, strict=True):
-            fault.reached += tally.reached
-            fault.fired += tally.fired
-        self.findings += report.findings
-        for trace in self._traces:
-            trace += _read(trace_file)
+        with self._lock:
+            for fault, tally in zip(faults, report.faults, strict=True):
+                fault.reached += tally.reached
+                fault.fired += tally.fired
+            self.findings += report.findings
+            for trace in traces:
+                trace += _read(trace_file)
+        trace_file.unlink(missing_ok=True)
         if check:
             result.check_returncode()
         return result

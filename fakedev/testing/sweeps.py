@@ -12,6 +12,8 @@ from fakedev.sweep import cases
 COUNTS = pytest.StashKey[dict[str, int]]()
 """On an item that is run to count: its fixture fills in how often each target was reached."""
 
+_UNCOUNTED = pytest.StashKey[dict[str, str]]()
+"""On the configuration: for each clean case whose run at collection did not pass, why not."""
 _FAULTS = pytest.StashKey[list[str]]()
 """On the configuration, while a test is collected for the second time."""
 _FIXTURE = "_fakedev_fault"
@@ -47,6 +49,13 @@ def expand(collector: pytest.Collector, name: str, obj: object, clean: list[Any]
     ]
 
 
+def check_counted(item: pytest.Item) -> None:
+    """A clean case that passes now, but did not at collection, would make a sweep of no faults look like a success."""
+    if (problem := item.config.stash.get(_UNCOUNTED, {}).get(item.nodeid)) is not None:
+        cause = "the test did not pass when collection ran it, before any other test, to count its faults"
+        pytest.fail(f"fault_sweep tried no fault: {cause}:\n{problem}", pytrace=False)
+
+
 def _faults_of(item: pytest.Function) -> list[str]:
     """If the clean case fails or is skipped there are none, and it will say why when its turn comes."""
     marker = item.get_closest_marker("fault_sweep")
@@ -60,7 +69,8 @@ def _faults_of(item: pytest.Function) -> list[str]:
         raise pytest.Collector.CollectError(f"{item.originalname}: {error}") from None
     if inspect.iscoroutinefunction(item.obj) and _in_trio_mode(item.config):
         item.add_marker("trio")  # as pytest-trio will, after collection
-    if not all(report.passed for report in runtestprotocol(item, log=False)):
+    if problems := [report.longreprtext for report in runtestprotocol(item, log=False) if not report.passed]:
+        item.config.stash.setdefault(_UNCOUNTED, {})[item.nodeid] = problems[0]
         return []
     if not any(counts.values()):
         raise pytest.Collector.CollectError(f"{item.name}: the test reaches none of the fault points to sweep")

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -83,6 +84,27 @@ def test_a_misspelt_point_is_refused_at_collection(tmp_path):
     assert result.returncode == 2 and "test_it: unknown fault point 'kmaloc': did you mean kmalloc?" in result.stdout
 
 
+def test_a_sweep_that_could_not_count_does_not_pass(tmp_path):
+    source = """
+built = []
+
+def test_build():
+    built.append(1)
+
+@pytest.mark.fault_sweep("dma_alloc")
+def test_it(board):
+    assert built, "not built yet"
+    allocate(board, 1)
+
+@pytest.mark.fakedev(["nvdla"])
+def test_list(board): pass
+"""
+    result, outcomes = run_pytest(tmp_path, HEADER + source)
+    assert outcomes == [("ERROR", "test_list"), ("FAILED", "test_it[clean]"), ("PASSED", "test_build")]
+    for words in ("fault_sweep tried no fault", "AssertionError: not built yet", "takes each device as a string"):
+        assert words in result.stdout
+
+
 def test_it_imports_next_to_nothing_when_unused():
     code = (
         "import sys, pytest; before = set(sys.modules); import fakedev.pytest_plugin; print(*set(sys.modules) - before)"
@@ -121,3 +143,13 @@ def test_a_sweep_of_a_subprocess(node):
     require_node()
     result = node.run(["sh", "-c", ": < /dev/dri/renderD128"])
     assert bool(result.returncode) == any(fault.fired for fault in node.faults)
+
+
+def test_shell_commands_that_run_at_once_each_add_their_counts(node):
+    require_node()
+    trace, first, same = node.record(), node.faults.inject("open"), node.faults.inject("open")
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: node.run("head -c0 /dev/dri/card0 || exit 7", shell=True), range(3)))
+    assert [result.returncode for result in results] == [7] * 3
+    assert (first.reached, first.fired, same.reached, same.fired) == (3, 3, 3, 0)
+    trace.assert_seen("fault", times=3)
