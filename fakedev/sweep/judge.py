@@ -14,6 +14,7 @@ from userspace.files import write_whole
 
 _LEAKS = ("leak", "unbalanced_reference")
 _SHOWN = 80
+_NEVER_FATAL = ("SIGCHLD", "SIGCONT", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGURG", "SIGWINCH")
 
 
 class Outcome(StrEnum):
@@ -97,8 +98,9 @@ def _stamp(path: Path) -> int | None:
 
 
 def fatal_signal(status: int) -> str | None:
-    """`fakedev run` and shells both give 128 + N."""
-    return signal.Signals(status - 128).name if 0 < status - 128 < signal.SIGRTMIN - 2 else None
+    """`fakedev run` and shells both give 128 + N. But `return -ETIMEDOUT` gives 146, and SIGCONT kills nobody."""
+    name = signal.Signals(status - 128).name if 0 < status - 128 < signal.SIGRTMIN - 2 else None
+    return None if name in _NEVER_FATAL else name
 
 
 def judge(run: Run, difference: str | None, *, strict: bool) -> tuple[Outcome, str]:

@@ -26,15 +26,18 @@ def show(sweep: Sweep, console: Console) -> None:
     for result in bad:
         alike.setdefault((result.outcome, _call(result), re.sub(r"\d+|, and .*", "", result.reason)), []).append(result)
     for (outcome, call, _), group in alike.items():
-        runs = f"{len(group)} runs" if len(group) > 1 else "1 run"
-        heading = Text.assemble((outcome, "bold red"), f": {runs} with a fault in {printable(call)}")
+        heading = Text.assemble((outcome, "bold red"), f": {_runs(len(group))} with a fault in {printable(call)}")
         lines = [f"{'In the first, ' * (len(group) > 1)}{printable(group[0].reason)}"] + [
             each.reproduce for each in group
         ]
         console.print(heading, Text("".join(f"  {line}\n" for line in lines)), sep="\n", soft_wrap=True)
     console.print(_table(sweep))
-    tried = f"{len(results)} runs" + _of(len(results), sum(sweep.counts.values()))
+    tried = _runs(len(results)) + _of(len(results), sum(sweep.counts.values()))
     console.print(Text(f"\n{tried}: {len(bad) or 'none'} went wrong.", "bold red" if bad else "bold green"))
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count} runs"
 
 
 def _of(tried: int, possible: int) -> str:

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from fakedev import FakedevError
 from fakedev.cli import cli
 from fakedev.sweep import cases
+from fakedev.sweep.judge import fatal_signal
 from fakedev.sweep.sweep import _shell_line
 from tests.node.support import FAKEDEV, complete
 from tests.userspace.support import classifier
@@ -121,3 +123,7 @@ def test_a_program_may_remove_the_faults_that_it_has_met():
     script = "head -c0 /dev/dri/card0; status=$?; echo > /sys/kernel/debug/faults/inject; exit $status"
     result = sweep("--fault=kmalloc:times=0", "--point=open", "--json=-", "--", "sh", "-c", script)
     assert [(run["fault"], run["outcome"]) for run in json.loads(result.stdout)["runs"]] == [("open:nth=1", "handled")]
+
+
+def test_a_status_of_minus_etimedout_is_no_crash():
+    assert [fatal_signal(status) for status in (-errno.ETIMEDOUT % 256, 255, 139)] == [None, None, "SIGSEGV"]
