@@ -180,3 +180,16 @@ def test_without_the_device_the_error_says_what_to_do():
 def test_the_device_imports_no_numpy():
     code = "import sys, fakedev.devices.c7x; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("plan", "sizes"),
+    [
+        (c7x.crop, {"x": 100, "y": 100, "width": 20, "height": 20}),
+        (c7x.tile, {"width": 100, "height": 100}),
+        (c7x.pad, {"width": 250, "height": 250}),
+    ],
+)
+def test_a_plan_takes_numpy_integers(plan, sizes):
+    image = noise((200, 200))
+    assert plan(image, **{name: np.uint8(size) for name, size in sizes.items()}) == plan(image, **sizes)

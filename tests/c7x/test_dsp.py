@@ -150,3 +150,13 @@ def test_an_input_cannot_be_stored_to(memory):
     dsp.sa[0].open(SaTemplate([64]))
     with pytest.raises(DmaFault, match=r"inputs\[0\], which is read-only"):
         dsp.vstore(dsp.sa[0].get("uchar64", dsp.inputs[0]), 0)
+
+
+def test_a_base_may_be_moved_by_numpy_integers_and_backwards():
+    memory = Memory(1024)
+    dsp = memory.dsp(range(512), range(512, 1024))
+    sa, step = dsp.sa[0], np.uint8(200)
+    sa.open(SaTemplate((1, 2), [100], 1))
+    assert sa.adv("uchar", step) == 200 and sa.get("uchar", step) == 300
+    dsp.vstore(sa.get("uchar", dsp.outputs[0] + step + step - np.uint8(50)), 0)
+    assert np.flatnonzero(memory.data == 0).tolist() == [512 + 450]

@@ -1,6 +1,7 @@
 """Templates for the usual rearrangements of an image. Only its type and shape (rows, columns, channels) matter."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +57,7 @@ class _Image:
 def crop(image: NDArray[Any], *, x: int, y: int, width: int, height: int) -> Copy:
     """image[y : y + height, x : x + width]"""
     of = _Image(image)
+    x, y, width, height = map(operator.index, (x, y, width, height))  # numpy's integers would wrap round
     if not (0 <= x < x + width <= of.width and 0 <= y < y + height <= of.height):
         raise ValueError(f"{width} x {height} at ({x}, {y}) is not inside an image of {of.width} x {of.height}")
     return of.gather((width * of.pixel, height), (of.row,), y * of.row + x * of.pixel, (height, width))
@@ -80,6 +82,7 @@ def transpose(image: NDArray[Any]) -> Copy:
 def tile(image: NDArray[Any], *, width: int, height: int) -> Copy:
     """Cut it into tiles, each stored whole. `result[row, column]` is one tile."""
     of = _Image(image)
+    width, height = map(operator.index, (width, height))
     if min(width, height) < 1 or of.width % width or of.height % height:
         raise ValueError(f"tiles of {width} x {height} do not divide an image of {of.width} x {of.height}")
     across, down, run = of.width // width, of.height // height, width * of.pixel
@@ -89,6 +92,7 @@ def tile(image: NDArray[Any], *, width: int, height: int) -> Copy:
 def pad(image: NDArray[Any], *, width: int, height: int) -> Copy:
     """Grow it to this size with zeros on the right and below, which the engine's limits supply."""
     of = _Image(image)
+    width, height = map(operator.index, (width, height))
     if width < of.width or height < of.height:
         raise ValueError(f"an image of {of.width} x {of.height} cannot be padded to {width} x {height}")
     row, veclen = width * of.pixel, of.veclen

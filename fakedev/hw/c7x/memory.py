@@ -1,5 +1,6 @@
 """The buffers of a call, pointers into them, and the fault for an access that leaves one."""
 
+import operator
 import threading
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -44,7 +45,7 @@ class Buffer:
     _halted: threading.Event = field(repr=False)
 
     def __add__(self, offset: int) -> "Pointer":
-        return Pointer(self, offset)
+        return Pointer(self, 0) + offset
 
     def array(self, dtype: Any = np.uint8) -> NDArray[Any]:
         """All of it as a numpy array, without a copy. An input's is read-only."""
@@ -70,7 +71,11 @@ class Pointer:
     origin: Origin | None = None
 
     def __add__(self, offset: int) -> "Pointer":
-        return Pointer(self.buffer, self.offset + offset, self.vector, self.origin)
+        # A numpy integer, read from a buffer, would make later sums wrap round at its own width.
+        return Pointer(self.buffer, self.offset + operator.index(offset), self.vector, self.origin)
+
+    def __sub__(self, offset: int) -> "Pointer":
+        return self + -operator.index(offset)
 
     @property
     def address(self) -> int:

@@ -144,8 +144,8 @@ class AddressGenerator(Stream[SaTemplate]):
     def get(self, vector: str, base: int | Base) -> int | Pointer:
         """__SAn: the current address. After the last step that is `base`."""
         distance = self.offset * self._element(vector)
-        if isinstance(base, int):
-            return base + distance
+        if not isinstance(base, Base):
+            return operator.index(base) + distance
         moved = base + distance
         return Pointer(moved.buffer, moved.offset, vector_type(vector), self._origin())
 
