@@ -117,6 +117,10 @@ class BusAddressSpace:
         report_finding(kind, message, buffer)
         raise DmaFault(message)
 
+    def buffer_at(self, address: int) -> Pages | None:
+        nearest = self._ranges.at_or_below(address)
+        return nearest[2] if nearest and address < nearest[0] + nearest[1] else None
+
     def _explain(self, address: int, size: int) -> tuple[str, str, Pages | None]:
         """A fault's kind, its cause, and the buffer to blame."""
         nearest = self._ranges.at_or_below(address)

@@ -24,6 +24,9 @@ class DmaBus(Protocol):
         A view is good until the device's current step ends.
         """
 
+    def buffer_at(self, address: int) -> object:
+        """What is mapped there, if anything, for `report_finding` to name."""
+
 
 class IrqLine:
     """An interrupt line. The driver connects a handler, and the hardware raises the line."""

@@ -1,11 +1,13 @@
 """The device's fault points, and what the sanitizer makes of its calls."""
 
+import ctypes
 import errno
 
 import numpy as np
 import pytest
 
 from kdrv.abi.c7x import rpc
+from kdrv.abi.dma_buf import DMA_BUF_SET_NAME_B
 from tests.c7x.test_driver import RPROC, cat, echo, fails
 from userspace import c7x
 
@@ -63,8 +65,11 @@ def test_only_the_buffers_that_a_kernel_reads_need_their_sync(board, dsp):
 
 
 def test_a_store_past_a_buffer_is_a_finding(board, dsp):
-    source = dsp.allocate(12)
+    source, target, name = dsp.allocate(12), dsp.allocate(12), ctypes.create_string_buffer(b"result")
+    board.ioctl(target.fd, DMA_BUF_SET_NAME_B, name)
     source.write(bytes(range(12)))
     with fails(errno.EFAULT):
-        dsp.call(0x201, [source], [dsp.allocate(12)])
-    assert [(finding.kind, "lane 3" in finding.message) for finding in board.findings] == [("dma_out_of_bounds", True)]
+        dsp.call(0x201, [source], [target])
+    (finding,) = board.findings
+    assert finding.kind == "dma_out_of_bounds" and "lane 3" in finding.message
+    assert finding.buffer.endswith('"result"') and finding.origin.endswith("in DMA_HEAP_IOCTL_ALLOC")

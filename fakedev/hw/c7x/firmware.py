@@ -49,7 +49,7 @@ class Firmware:
             raise BadCall(f"{name}: {error}", error.errno) from None
         except DmaFault as error:
             if isinstance(error, OutOfBounds):  # the bus reports the others
-                report_finding("dma_out_of_bounds", f"{name}: {error}")
+                report_finding("dma_out_of_bounds", f"{name}: {error}", self._bus.buffer_at(error.buffer.address))
             raise BadCall(f"{name}: {error}", EFAULT) from None
         except (Exception, SystemExit) as error:
             errno = EINVAL if isinstance(error, TemplateError | StreamError) else EIO

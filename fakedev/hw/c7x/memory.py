@@ -19,6 +19,10 @@ class Halted(BaseException):
 class OutOfBounds(DmaFault):
     """An access leaves the buffer that the call described, though perhaps not its pages."""
 
+    def __init__(self, message: str, buffer: "Buffer") -> None:
+        super().__init__(message)
+        self.buffer = buffer
+
 
 class Origin(NamedTuple):
     """The step of a stream that an address came from."""
@@ -99,7 +103,8 @@ def out_of_bounds(lane_0: Pointer, lane: int, element: int, *, write: bool) -> D
     )
     return OutOfBounds(
         f"DMA fault at {lane_0.origin or 'a plain pointer'}, lane {lane}: the {'store' if write else 'load'} at"
-        f" {buffer.address + start:#x} {where} {buffer.name} ({buffer.size} bytes at {buffer.address:#x})"
+        f" {buffer.address + start:#x} {where} {buffer.name} ({buffer.size} bytes at {buffer.address:#x})",
+        buffer,
     )
 
 
