@@ -27,9 +27,7 @@ _MAX_MESSAGE = 1 << 16
 
 def require_pyfuse3() -> None:
     if importlib.util.find_spec("pyfuse3") is None:
-        raise FakedevError(
-            "pyfuse3 is not installed (apt install libfuse3-dev pkg-config; pip install pyfuse3)"
-        )
+        raise FakedevError("pyfuse3 is not installed (apt install libfuse3-dev pkg-config; pip install pyfuse3)")
 
 
 def reserve_standard_fds() -> None:
