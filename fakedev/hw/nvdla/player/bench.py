@@ -36,6 +36,9 @@ class FlatMemory:
     def __init__(self) -> None:
         self._windows: dict[int, mmap.mmap] = {}
 
+    def buffer_at(self, address: int) -> None:
+        """This memory is not divided into buffers."""
+
     def dma_view(self, address: int, size: int, *, write: bool = False) -> memoryview:
         number, offset = divmod(address, _WINDOW)
         if offset + size > _WINDOW:
