@@ -154,3 +154,10 @@ def byte_size(text: str) -> int:
     if not found or not (size := integer(found[1]) << 10 * " kmg".index(found[2] or " ")):
         raise ValueError("expected a size above zero, such as 4096, 64K, 16M or 1G")
     return size
+
+
+def seconds(text: str) -> float:
+    """An option reader for 2, 0.5 or 10s."""
+    if not re.fullmatch(r"\d*\.?\d+s?", text) or not (value := float(text.removesuffix("s"))):
+        raise ValueError("expected a number of seconds above zero")
+    return value

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from fakedev.devices.generic import _seconds
 from fakedev.hw.elcore import Elcore, PythonKernels
 from fakedev.hw.kernel_files import kernel_file
-from fakedev.plugin import Device, byte_size, integer, one_of
+from fakedev.plugin import Device, byte_size, integer, one_of, seconds
 from kdrv.abi.elcore50.uapi import MAX_CORES
 from kdrv.core.kernel import Kernel
 from kdrv.dma.mapping import BusAddressSpace, MemoryPool
@@ -45,6 +44,6 @@ ELCORE50 = Device(
         "cache": one_of(coherent="coherent", noncoherent="noncoherent"),
         "kernels": kernel_file,
         "pool": byte_size,
-        "timeout": _seconds,
+        "timeout": seconds,
     },
 )

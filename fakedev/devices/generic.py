@@ -2,7 +2,7 @@
 
 import re
 
-from fakedev.plugin import Device, Kernel, byte_size, integer
+from fakedev.plugin import Device, Kernel, byte_size, integer, seconds
 from kdrv.dma.heap import dma_heap_add
 from kdrv.dma.udmabuf import udmabuf_dev_init
 from kdrv.drivers.vgem import vgem_init
@@ -26,18 +26,12 @@ def _file_name(text: str) -> str:
     return text
 
 
-def _seconds(text: str) -> float:
-    if not re.fullmatch(r"\d*\.?\d+s?", text) or not (seconds := float(text.removesuffix("s"))):
-        raise ValueError("expected a number of seconds above zero")
-    return seconds
-
-
 def _count(text: str) -> int:
     if (count := integer(text)) < 1:
         raise ValueError("expected a number above zero")
     return count
 
 
-VGEM = Device(vgem_init, options={"size": byte_size, "fence_timeout": _seconds})
+VGEM = Device(vgem_init, options={"size": byte_size, "fence_timeout": seconds})
 DMA_HEAP = Device(_probe_heaps, options={"name": _file_name, "size": byte_size, "cma": byte_size})
 UDMABUF = Device(udmabuf_dev_init, options={"size_limit": byte_size, "list_limit": _count})
