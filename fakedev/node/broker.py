@@ -14,14 +14,15 @@ from contextlib import suppress
 from fakedev.node import linux, metadata
 from fakedev.node.mountpoint import Mount
 from fakedev.node.private import INLINE_SIZE, Answer, Kind, Message, Op, kind_of
-from fakedev.node.seccomp import Listener, Trapped, architecture
+from fakedev.node.seccomp import Listener, Trapped, Traps, architecture
 from kdrv.abi.ioctl import IOC_READ, ioc_dir, ioc_size
 
 
 class Broker:
-    def __init__(self, listener_fd: int, mount: Mount) -> None:
+    def __init__(self, listener_fd: int, mount: Mount, traps: Traps) -> None:
         self._listener = Listener(listener_fd)
         self._mount = mount
+        self._struct_sizes = dict(traps.struct_sizes)
         self._arch = architecture()
         self._lock = threading.Lock()
         self._idle = 0
@@ -120,10 +121,10 @@ class Broker:
 
     def _ioctl(self, call: Trapped, fd: int) -> int:
         request, address = call.args[1] & 0xFFFFFFFF, call.args[2]
-        data, room = b"", 0
-        if ioc_dir(request) and ioc_size(request) <= INLINE_SIZE:
+        data, room, size = b"", 0, self._struct_sizes.get(request, ioc_size(request))
+        if ioc_dir(request) and size <= INLINE_SIZE:
             with suppress(OSError):  # the driver will meet the fault itself, at the moment when Linux's would
-                data = linux.read_memory(call.tid, address, ioc_size(request))
+                data = linux.read_memory(call.tid, address, size)
                 if ioc_dir(request) & IOC_READ:
                     linux.write_memory(call.tid, address, data)
                     room = len(data)

@@ -71,7 +71,7 @@ def _launch(machine: Machine, argv: Sequence[str]) -> int:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         pid, listener = start_command(argv, traps, mask)
         with closing(Witness()) as witness:
-            Broker(listener, mount).start()
+            Broker(listener, mount, traps).start()
             status = _supervise(pid, server, witness)
         return server.finish(status)
 

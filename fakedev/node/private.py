@@ -55,7 +55,7 @@ class Op(IntEnum):
 
 
 SECRET_SIZE = 16
-INLINE_SIZE = 256
+INLINE_SIZE = 1280
 """An ioctl's struct travels in the message if it is no larger than this."""
 
 _MESSAGE = struct.Struct(f"={SECRET_SIZE}sIIQ4QH")

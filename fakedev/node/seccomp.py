@@ -46,6 +46,8 @@ class Traps:
     """All mappings of files, and not only those that can reach a node's buffers."""
     metadata: bool = False
     """The stat calls and lseek."""
+    struct_sizes: Sequence[tuple[int, int]] = ()
+    """Each request whose struct is larger than its number says, with the true size."""
 
 
 class _Test(NamedTuple):

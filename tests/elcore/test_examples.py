@@ -11,7 +11,12 @@ from pathlib import Path
 import pytest
 
 from fakedev import Board
+from fakedev.boot import boot
 from fakedev.demo.digits import Digits, as_pgm
+from fakedev.machine import Machine
+from fakedev.node.private import INLINE_SIZE
+from fakedev.node.server.main import traps_for
+from kdrv.abi.elcore50 import uapi
 from tests.elcore.rig import EXAMPLES, Rig, only
 from tests.node.support import calling, run, wait_for
 from tests.support import ROOT
@@ -141,3 +146,10 @@ def test_the_launcher_can_read_the_options_without_numpy():
     subprocess.run(
         [sys.executable, "-c", "import sys, fakedev.devices.elcore50; sys.exit('numpy' in sys.modules)"], check=True
     )
+
+
+def test_the_broker_is_told_the_true_size_of_a_struct():
+    machine = Machine(devices=("elcore50", "vgem"))
+    sizes = dict(traps_for(machine, boot(machine)).struct_sizes)
+    assert sizes[uapi.ENQUEUE_JOB.number] == 1056 <= INLINE_SIZE
+    assert {number >> 8 & 0xFF for number in sizes} == {ord("e")}

@@ -18,6 +18,7 @@ from fakedev.node.seccomp import Traps
 from fakedev.node.server.context import Context
 from fakedev.node.server.tap import Tap
 from fakedev.observe.listeners import close_listeners
+from kdrv.abi.ioctl import ioc_size
 from kdrv.core.syscalls import MMAP
 
 _SWITCH_INTERVAL = 0.0005
@@ -27,9 +28,12 @@ _WIND_DOWN = 2.0
 
 def traps_for(machine: Machine, kernel: MachineKernel) -> Traps:
     """The system calls that the launcher is to stop."""
-    requests = sorted({request.number for request in kernel.fd_requests})
+    sizes: dict[int, int] = {}
+    for request in kernel.fd_requests:  # if drivers share a number, only the smaller struct is sure to be there
+        sizes[request.number] = min(request.struct.SIZE, sizes.get(request.number, request.struct.SIZE))
+    larger = [(number, size) for number, size in sizes.items() if size > ioc_size(number)]
     fails_mmap = any(fault.point == MMAP.name for fault in kernel.faults)
-    return Traps(requests, every_mmap=machine.faithful or fails_mmap, metadata=machine.faithful)
+    return Traps(sorted(sizes), machine.faithful or fails_mmap, machine.faithful, larger)
 
 
 def serve(
