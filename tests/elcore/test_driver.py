@@ -15,6 +15,7 @@ from kdrv.abi.elcore50.uapi import ArgType, BufType, JobState, SyncDir
 from tests.elcore.rig import Rig, fails, logged, only
 from tests.node.support import wait_for
 from userspace.ecl.driver import Arg, Node, Section
+from userspace.ecl.memory import address_of
 
 pytestmark = only("c")
 
@@ -69,6 +70,16 @@ def test_enotty(rig):
 def test_a_bad_argument_pointer_is_eacces(rig, request_):
     with fails(EACCES):
         rig.node.ioctl(request_, 4096)
+
+
+def test_an_unwritable_argument_gets_no_fd(rig):
+    memory = mmap.mmap(-1, 4096)
+    memory[: uapi.elcore50_buf.SIZE] = bytes(uapi.elcore50_buf(type=BufType.NONCACHED, size=64))
+    address, before = address_of(memory), set(rig.board.live_objects)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), 4096, mmap.PROT_READ) == 0
+    with fails(EACCES):
+        rig.node.ioctl(uapi.CREATE_BUFFER, address)
+    assert set(rig.board.live_objects) == before
 
 
 def test_efault(rig):

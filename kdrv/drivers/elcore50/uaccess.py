@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from kdrv.abi.ioctl import Request
 from kdrv.abi.layout import Struct, as_plain
-from kdrv.core.errors import KernelError, maybe_fail
+from kdrv.core.errors import KernelError
 from kdrv.core.file import File, fget
 from kdrv.core.ioctl import IOCTL_ANSWER, IOCTL_ARGUMENT, Ioctl
 from kdrv.core.mm import UserAddress
 from kdrv.core.task import current
-from kdrv.core.uaccess import COPY_TO_USER, copy_from_user, copy_to_user
+from kdrv.core.uaccess import copy_from_user, copy_to_user
 from kdrv.ports.hooks import Tracepoint
 
 _F = TypeVar("_F", bound=File)
@@ -57,8 +57,8 @@ def elcore50_ioctl(
     async def copy_and_call(file: File, arg: UserAddress) -> None:
         with failing_with(EACCES):
             given = await copy_from_user(arg, struct.SIZE) if reads else b""
-            if request.returns_fd:  # an fd cannot be taken back, so an injected failure comes first
-                maybe_fail(COPY_TO_USER, size=struct.SIZE)
+            if request.returns_fd:  # an fd cannot be taken back, so first see that the answer can be written
+                await copy_to_user(arg, given)
         argument = struct.decode(given) if reads else struct()
         if reads:
             _trace(IOCTL_ARGUMENT, request, argument)
