@@ -113,5 +113,10 @@ def deaf(flag):
     time.sleep(5)
 
 
+def switch(dsp, out: int, on: bool):
+    dsp.memory(out, 2)[:] = 1 + (on is True)
+    dsp.vdma_write(out + 1, b"")
+
+
 def which_core(dsp, out):
     out[0] = dsp.core

@@ -252,3 +252,11 @@ def test_fault_points(board, ctx, queue, program):
         event.cancel()
         assert_fails(board, event, "was aborted")
     program.nothing(queue).wait()
+
+
+@only("python")
+def test_a_bool_parameter_and_an_empty_transfer(ctx, queue, program):
+    out = ecl.Buffer.zeros(ctx, 2)
+    for on in (False, True):
+        program.switch(queue, out, on).wait()
+        assert list(out.get(queue)) == [1 + on] * 2

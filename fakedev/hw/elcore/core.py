@@ -38,8 +38,8 @@ class Elcore:
             return self._load_rv32(launch, space, image)
         if function is None and launch.name != LAUNCHER:
             raise HardwareError(
-                "it is not among the Python kernels (kernels=FILE.py), and its program is not from `fakedev ecl-build`;"
-                " binaries built for the real DSP cannot be executed, because its instruction set is not public"
+                "it is not among the Python kernels (kernels=FILE.py), and `fakedev ecl-build` did not compile it from"
+                " C; binaries built for the real DSP cannot be executed, because its instruction set is not public"
             )
         from fakedev.hw.elcore.python_engine import PythonExecution
 

@@ -17,12 +17,16 @@ _FLOAT_FORMATS = ((2, "<e"), (4, "<f"), (8, "<d"))
 
 
 def wants_dsp(function: Function) -> bool:
-    return next(iter(inspect.signature(function).parameters), None) == "dsp"
+    return _starts_with_dsp(inspect.signature(function))
+
+
+def _starts_with_dsp(signature: inspect.Signature) -> bool:
+    return next(iter(signature.parameters), None) == "dsp"
 
 
 def convert(function: Function, arguments: Sequence[Argument], space: AddressSpace) -> list[Any]:
     signature = inspect.signature(function, eval_str=True)
-    parameters = list(signature.parameters.values())[wants_dsp(function) :]
+    parameters = list(signature.parameters.values())[_starts_with_dsp(signature) :]
     try:
         signature.replace(parameters=parameters).bind(*arguments)
     except TypeError:
@@ -45,6 +49,8 @@ def _convert(argument: Argument, parameter: inspect.Parameter, space: AddressSpa
         return data
     if hint is float and (layout := dict(_FLOAT_FORMATS).get(len(data))):
         return struct.unpack(layout, data)[0]
+    if hint is bool:
+        return any(data)
     if hint in (int, parameter.empty):
         return int.from_bytes(data, "little", signed=argument.points_to is None)
     # As in the DSP's 64-bit slots, a value that is wider or narrower than its parameter does no harm.

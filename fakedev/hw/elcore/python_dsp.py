@@ -48,7 +48,7 @@ class Dsp:
         return np.frombuffer(self._space.vdma_read(int(address), size), dtype).copy()
 
     def vdma_write(self, address: int, values: ArrayLike | bytes) -> None:
-        data = np.asarray(values).tobytes()
+        data = values if isinstance(values, bytes) else np.asarray(values).tobytes()
         VDMA_TRANSFER.emit(destination=int(address), source=None, size=len(data))
         self._space.vdma_write(int(address), data)
 
