@@ -22,6 +22,8 @@ class Machine:
     strict: bool = False
     report: str | None = None
     """Where to leave the faults' counts and the findings, for a sweep or the pytest plugin."""
+    preload: tuple[str, ...] = ()
+    """Modules that the command is known to need in the server, which imports them while the command starts."""
 
     def as_arguments(self) -> list[str]:
         """The command-line options that describe this machine."""

@@ -1,6 +1,7 @@
 """What the commands that act as an NVDLA program share: where they run, and how they report the library's errors."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,7 @@ def rerun_under_node(machine: Machine, arguments: Sequence[str]) -> NoReturn:
     """Start a node and run `fakedev ARGUMENTS` under it. This process must not have imported numpy."""
     from fakedev.node.launcher import launch
 
+    machine = dataclasses.replace(machine, preload=("fakedev.hw.nvdla.datapath",))
     sys.exit(launch(machine, [sys.executable, "-P", "-m", "fakedev", *arguments]))
 
 

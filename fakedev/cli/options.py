@@ -55,7 +55,8 @@ def machine_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def gather(**arguments: Any) -> Any:
-        machine = Machine(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Machine)})
+        names = [field.name for field in dataclasses.fields(Machine) if field.name != "preload"]
+        machine = Machine(**{name: arguments.pop(name) for name in names})
         return command(machine=machine, **arguments)
 
     decorated: Callable[..., Any] = gather

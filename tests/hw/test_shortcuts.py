@@ -160,7 +160,7 @@ def blas_threads():
 def test_blas_has_one_thread_until_the_last_board_is_done():
     if not blas_threads():
         pytest.skip("threadpoolctl does not know this BLAS")
-    first, second = (Crew().led_from_here(lambda: None) for _ in range(2))
+    first, second = (Crew().at_work(lambda: None) for _ in range(2))
     with ThreadpoolController().limit(limits=3, user_api="blas"):
         first.__enter__()
         second.__enter__()
@@ -189,9 +189,9 @@ def test_a_failure_in_one_thread_stops_the_others(cores, leader_fails):
             ended.append(item)
 
     leader = threading.get_ident()
-    with pytest.raises(MemoryError), crew.led_from_here(lambda: None):
+    with pytest.raises(MemoryError), crew.at_work(lambda: None):
         crew.share(work, range(10))
     assert sorted(started) == sorted(ended) == [0, 1]
-    with crew.led_from_here(lambda: None):
+    with crew.at_work(lambda: None):
         crew.share(started.remove, [0, 1])
     assert not started

@@ -1,6 +1,7 @@
 """Measure fakedev against its targets. Figures are medians, and each ratio's two sides are from the same run."""
 
 import argparse
+import compileall
 import dataclasses
 import importlib
 import json
@@ -14,7 +15,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from tools.benchmarks.harness import Result, Unavailable
+from tools.benchmarks.harness import ROOT, Result, Unavailable
 
 _VERDICTS = {True: "met", False: "MISSED", None: ""}
 
@@ -30,6 +31,7 @@ def main() -> None:
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {', '.join(sorted(unknown))}")
 
+    prepare()
     results: list[Result] = []
     for name in options.groups or groups:
         print(f"{name}...", file=sys.stderr)
@@ -42,6 +44,14 @@ def main() -> None:
         print(json.dumps({"machine": machine(), "results": rows}, indent=2))
     else:
         show(results)
+
+
+def prepare() -> None:
+    """Keep the caller's environment from tilting the figures."""
+    for name in [name for name in os.environ if name.endswith("_NUM_THREADS")]:
+        del os.environ[name]  # the floor is BLAS at its fastest
+    for package in "fakedev", "kdrv", "userspace":
+        compileall.compile_dir(ROOT / package, quiet=1)  # as pip does, and has done for what we compare with
 
 
 def machine() -> str:

@@ -1,7 +1,11 @@
 """Time inside SUBMIT, through the node, against the floor: the same MACs at the rate of a float32 matrix product."""
 
 import json
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from statistics import median
 from typing import NamedTuple
 
@@ -27,24 +31,38 @@ def seconds_per_mac() -> float:
     return median_seconds(lambda: np.matmul(a, b, out=product), 25) / _SIDE**3
 
 
-def infer(name: str, repeat: int, *options: object) -> tuple[Finished, int]:
-    """One launch on a case of the corpus, and the case's MACs."""
+def infer(name: str, repeat: int, *, cold: bool = False) -> tuple[Finished, int]:
+    """One launch on a case of the corpus, and the case's MACs.
+
+    `fakedev infer` has its server import numpy ahead of time. A `cold` server is one that any other program gets.
+    """
     folder = CORPUS / "nvdla" / "cases" / name
     if not folder.is_dir():
         raise Unavailable(f"no networks in {CORPUS}; set FAKEDEV_CORPUS")
     case = json.loads((folder / "case.json").read_text())
     inputs = [folder / word if word.startswith("input.") else word for word in case["args"]]
-    command = ("fakedev", "infer", f"--device=nvdla:{case['config']}", folder / "model.nvdla", *inputs, *options)
+    device = f"--device=nvdla:{case['config']}"
+    start = ("run", device, "--", "fakedev", "infer") if cold else ("infer", device)
+    command = ("fakedev", *start, folder / "model.nvdla", *inputs)
     return run(*command, "--json", f"--repeat={repeat}"), case["macs"]
 
 
-def time_case(name: str, repeat: int = 8) -> Timing:
+def time_case(name: str, repeat: int = 8, *, cold: bool = False) -> Timing:
     launches = []
     for _ in range(_LAUNCHES):
-        finished, macs = infer(name, repeat)
+        finished, macs = infer(name, repeat, cold=cold)
         first, *later = (1000 * seconds for seconds in finished.json["submit_seconds"])
         launches.append((first, median(later), 1000 * macs * call(seconds_per_mac), finished.peak_megabytes))
     return Timing(*map(median, zip(*launches, strict=True)))
+
+
+@contextmanager
+def busy_cores() -> Iterator[None]:
+    """As in a parallel test run: each core has another process to serve."""
+    with ExitStack() as undo:
+        for _ in os.sched_getaffinity(0):
+            undo.callback(undo.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+        yield
 
 
 def write_fp16_layer(path: str) -> int:
@@ -72,10 +90,15 @@ def measure() -> Iterator[Result]:
     yield Result("LeNet int8, repeated SUBMIT", time_case("compiled/lenet_small_int8", 50).repeated, "ms", 10)
     small = time_case("networks/resnet18_full_int8")
     yield Result("ResNet-18 int8, repeated SUBMIT", small.repeated, "ms", 3.5, small.floor, "floor")
-    yield Result("ResNet-18 int8, first SUBMIT", small.first, "ms", 8, small.floor, "floor")
+    yield Result("ResNet-18 int8, first SUBMIT of infer", small.first, "ms", 8, small.floor, "floor")
+    cold = time_case("networks/resnet18_full_int8", 2, cold=True)
+    yield Result("ResNet-18 int8, first SUBMIT under run", cold.first, "ms", 8, cold.floor, "floor")
     yield Result("ResNet-18 int8, peak memory", small.peak_megabytes, "MB", 500)
     half = time_case("networks/resnet18_full_fp16")
     yield Result("ResNet-18 fp16, repeated SUBMIT", half.repeated, "ms", 5, half.floor, "floor")
     large = time_case("networks/resnet50_full_int8")
     yield Result("ResNet-50 int8, repeated SUBMIT", large.repeated, "ms", 5, large.floor, "floor")
     yield Result("ResNet-50 int8, peak memory", large.peak_megabytes, "MB", 400)
+    with busy_cores():
+        crowded = 1000 * median(infer("networks/resnet50_full_int8", 8)[0].json["submit_seconds"][1:])
+    yield Result("ResNet-50 int8, repeated SUBMIT on busy cores", crowded, "ms", None, large.repeated, "idle cores")

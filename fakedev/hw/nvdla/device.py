@@ -3,14 +3,16 @@
 import random
 import traceback
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
 
 from fakedev.hw.nvdla import faults
 from fakedev.hw.nvdla.chains import CORES, Chain, is_tiny, ready_chains
+from fakedev.hw.nvdla.offload import Poll, run_in_thread
 from fakedev.hw.nvdla.regfile import RegisterFile
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType
@@ -115,12 +117,12 @@ class Nvdla:
                 await trio.lowlevel.checkpoint()
                 self._compute(chain, operations, lambda: None)
             else:
-                await trio.to_thread.run_sync(self._compute, chain, operations, trio.from_thread.check_cancelled)
-        except (HardwareError, trio.Cancelled) as error:
+                await run_in_thread(partial(self._compute, chain, operations))
+        except HardwareError as error:
             traceback.clear_frames(error.__traceback__)  # their views would keep buffers from being unmapped
             raise
 
-    def _compute(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Callable[[], None]) -> None:
+    def _compute(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Poll) -> None:
         if self._datapath is None:
             from fakedev.hw.nvdla.datapath import Datapath  # numpy is slow to import, and starts threads
 

@@ -2,9 +2,12 @@
 
 import dataclasses
 import gc
+import importlib
+import os
 import resource
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 import trio
@@ -41,6 +44,7 @@ def serve(
 ) -> None:
     """Ends by calling `leave`, not by unwinding: a driver or a worker may be in a wait that nothing can cancel."""
     sys.setswitchinterval(_SWITCH_INTERVAL)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # hardware has threads of its own, and these would spin as they start
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     kernel = boot(machine)
@@ -63,6 +67,8 @@ def serve(
                 parent.send(error=f"cannot lay the devices over /dev and /sys: {error}")
                 leave()
             parent.send(traps=dataclasses.asdict(traps_for(machine, kernel)))
+            for module in machine.preload:  # a failure will show when the module is needed
+                trio.lowlevel.start_thread_soon(partial(importlib.import_module, module), lambda _: None)
             await trio.lowlevel.wait_readable(parent.socket)
             status = parent.receive().get("status", 0)
             with trio.move_on_after(_WIND_DOWN):

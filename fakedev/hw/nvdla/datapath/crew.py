@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy  # noqa: F401 - loads the BLAS that threadpoolctl is to find
 import trio
 from threadpoolctl import ThreadpoolController
+
+from fakedev.hw.nvdla.offload import Poll
 
 _T = TypeVar("_T")
 
@@ -31,26 +33,28 @@ class _SerialBlas:
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._users = 0
-        self._settings: list[int] = []
+        self._changed: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._settings = [library.num_threads for library in self._libraries]
-                self._set([1] * len(self._libraries))
+                self._changed = [(each, threads) for each in self._libraries if (threads := each.num_threads) != 1]
+                for library, _ in self._changed:
+                    _set_threads(library, 1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._set(self._settings)
+                for library, threads in self._changed:
+                    _set_threads(library, threads)
 
-    def _set(self, settings: list[int]) -> None:
-        for library, threads in zip(self._libraries, settings, strict=True):
-            library.set_num_threads(threads)
-            if hasattr(library, "clear_controlling_thread"):  # or newer threadpoolctl ignores all other threads
-                library.clear_controlling_thread()
+
+def _set_threads(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    if hasattr(library, "clear_controlling_thread"):  # or newer threadpoolctl ignores all other threads
+        library.clear_controlling_thread()
 
 
 _SERIAL_BLAS = _SerialBlas()  # the setting belongs to the whole process, so boards must share this
@@ -61,17 +65,16 @@ class _Abandoned(Exception):
 
 
 class Crew:
-    """The thread that runs a chain leads it. Helpers come from trio's cache of idle threads."""
+    """The thread that runs a chain, and helpers from trio's cache of idle threads."""
 
     def __init__(self) -> None:
         self._helpers = min(len(os.sched_getaffinity(0)), _MAX_THREADS) - 1
-        self._leader = 0
-        self._check_cancelled: Callable[[], None] = lambda: None
+        self._check_cancelled: Poll = lambda: None
         self._errors: list[BaseException] = []
 
     @contextmanager
-    def led_from_here(self, check_cancelled: Callable[[], None]) -> Iterator[None]:
-        self._leader, self._check_cancelled = threading.get_ident(), check_cancelled
+    def at_work(self, check_cancelled: Poll) -> Iterator[None]:
+        self._check_cancelled = check_cancelled
         try:
             with _SERIAL_BLAS:
                 yield
@@ -82,8 +85,7 @@ class Crew:
         """Raises if the work is no longer wanted."""
         if self._errors:
             raise _Abandoned
-        if threading.get_ident() == self._leader:
-            self._check_cancelled()
+        self._check_cancelled()
 
     def share(self, work: Callable[[_T], None], items: Iterable[_T]) -> None:
         """Call `work` on each item, in any thread and order. When this returns or raises, no call is in progress."""
@@ -92,7 +94,7 @@ class Crew:
         for shift in shifts:
             helper = partial(copy_context().run, self._work, jobs, shift)
             with suppress(RuntimeError):  # the host has no thread to spare
-                trio.lowlevel.start_thread_soon(helper, lambda _: None, "nvdla")
+                trio.lowlevel.start_thread_soon(helper, lambda _: None)
         self._work(jobs, threading.Lock())
         for shift in shifts:
             with shift:  # a helper that has yet to start is not waited for: it will find no job

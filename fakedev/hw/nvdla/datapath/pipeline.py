@@ -1,7 +1,7 @@
 """Runs one chain: each processor in turn, handing on its output."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from fakedev.hw.nvdla.datapath.crew import Crew
 from fakedev.hw.nvdla.datapath.layer import Array, Layer
 from fakedev.hw.nvdla.datapath.memory import Dma
 from fakedev.hw.nvdla.fields import Fields
+from fakedev.hw.nvdla.offload import Poll
 from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType
 from kdrv.ports.hardware import DmaBus, HardwareError
@@ -42,12 +43,11 @@ class Datapath:
     def reset(self) -> None:
         self._convolution.reset()
 
-    def run(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Callable[[], None]) -> None:
-        """`poll` is called now and then, and raises if the work is no longer wanted."""
+    def run(self, chain: Chain, operations: Mapping[OpType, int | None], poll: Poll) -> None:
         setup, handed_on = self._set_up(chain, operations), None
         for fields in setup.units.values():
             fields.results.clear()
-        with np.errstate(all="ignore"), self._crew.led_from_here(poll):
+        with np.errstate(all="ignore"), self._crew.at_work(poll):
             for layer in setup.layers:
                 with _blamed(layer):
                     handed_on = self._process(chain, layer, handed_on)
