@@ -77,6 +77,11 @@ def set_process_name(name: str) -> None:
     _call("prctl", _PR_SET_NAME, name, 0, 0, 0)
 
 
+def ioctl(fd: int, request: int, buffer: bytearray) -> None:
+    """fcntl.ioctl keeps the GIL if the buffer is over 1 KiB, and the answer may have to come from another thread."""
+    _call("ioctl", fd, request, (ctypes.c_char * len(buffer)).from_buffer(buffer))
+
+
 def write_back(fd: int, offset: int = 0, size: int = 0) -> None:
     """Write a file's dirty pages, in large requests. A size of 0 means up to its end."""
     _call("sync_file_range", fd, offset, size, _SYNC_FILE_RANGE_WRITE_AND_WAIT)

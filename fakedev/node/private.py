@@ -4,11 +4,12 @@ The broker sends that ioctl on its copy of the client's fd. So FUSE itself tells
 and the call keeps its place among the client's other calls. Each message carries a secret that clients never see.
 """
 
-import fcntl
 import os
 import struct
 from enum import IntEnum
 from typing import NamedTuple, Self
+
+from fakedev.node import linux
 
 _KIND_SHIFT = 32
 _MINOR_BITS = 20
@@ -75,7 +76,7 @@ class Message(NamedTuple):
         args = [value % (1 << 64) for value in (*self.args, 0, 0, 0, 0)[:4]]
         header = _MESSAGE.pack(secret, self.op, self.tid, self.call_id, *args, len(self.data))
         buffer = bytearray((header + self.data).ljust(_SIZE, b"\0"))
-        fcntl.ioctl(fd, REQUEST, buffer)
+        linux.ioctl(fd, REQUEST, buffer)
         return Answer.decode(buffer)
 
     @classmethod
