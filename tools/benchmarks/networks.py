@@ -31,7 +31,7 @@ def seconds_per_mac() -> float:
     return median_seconds(lambda: np.matmul(a, b, out=product), 25) / _SIDE**3
 
 
-def infer(name: str, repeat: int, *, cold: bool = False) -> tuple[Finished, int]:
+def infer(name: str, repeat: int, *options: object, cold: bool = False) -> tuple[Finished, int]:
     """One launch on a case of the corpus, and the case's MACs.
 
     `fakedev infer` has its server import numpy ahead of time. A `cold` server is one that any other program gets.
@@ -43,7 +43,7 @@ def infer(name: str, repeat: int, *, cold: bool = False) -> tuple[Finished, int]
     inputs = [folder / word if word.startswith("input.") else word for word in case["args"]]
     device = f"--device=nvdla:{case['config']}"
     start = ("run", device, "--", "fakedev", "infer") if cold else ("infer", device)
-    command = ("fakedev", *start, folder / "model.nvdla", *inputs)
+    command = ("fakedev", *start, folder / "model.nvdla", *inputs, *options)
     return run(*command, "--json", f"--repeat={repeat}"), case["macs"]
 
 
