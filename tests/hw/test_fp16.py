@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fakedev.hw.nvdla.datapath import floats
 from tests.hw import reference
 from tests.hw.rig import CONV_UNITS, Rig, noise
 
@@ -96,3 +97,11 @@ def test_average_pooling_rounds_after_every_addition():
     rig.set("PDP", recip_kernel_width=0x7C00, recip_kernel_height=0x7C00)  # 1.0 in fp17
     rig.run("PDP", "PDP_RDMA")
     assert output.load().ravel().tolist() == [2048, 2050]
+
+
+def test_narrowing_agrees_with_numpy_at_and_around_every_number_and_tie():
+    numbers = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    points = np.concatenate([numbers, (numbers[1:] + numbers[:-1]) / 2, np.float32([1e-45, 65520, 1e30, np.inf])])
+    around = np.concatenate([points, np.nextafter(points, np.float32(0)), np.nextafter(points, np.float32(np.inf))])
+    values = np.concatenate([around, -around])
+    assert floats.narrow(values).tobytes() == values.clip(-65504, 65504).astype(np.float16).tobytes()

@@ -41,9 +41,27 @@ def widen(bits: Array | int, infinity: float) -> Array:
     return values.reshape(np.shape(bits))
 
 
+@cache
+def _rounders() -> Array:
+    """For each sign and exponent of a float32, what to add to it to leave its fp16 pattern in the low 16 bits.
+
+    The last place of the sum is that of the fp16 number, so the addition rounds. numpy's own cast is much slower.
+    """
+    sign, exponent = np.divmod(np.arange(512, dtype=np.uint32), 256)
+    exponent = exponent.clip(127 - 14, 127 + 15)
+    table: Array = (sign << 31 | exponent + 13 << 23 | sign << 15 | exponent - (127 - 14) << 10).view(np.float32)
+    table.flags.writeable = False
+    return table
+
+
 def narrow(values: Array) -> Array:
     """Numbers as fp16 bit patterns, rounded to nearest even."""
-    bits: Array = values.clip(-FP16_MAX, FP16_MAX).astype(np.float16).view(np.uint16)
+    finite = values.clip(-FP16_MAX, FP16_MAX)
+    if finite.dtype == np.float32:
+        finite += _rounders().take(finite.view(np.uint32) >> 23, mode="wrap")
+        bits: Array = finite.view(np.uint32).astype(np.uint16)
+    else:
+        bits = finite.astype(np.float16).view(np.uint16)
     if (nan := np.isnan(values)).any():
         wide = values[nan].astype(np.float32).view(np.uint32)
         payload = wide & 0x3FF

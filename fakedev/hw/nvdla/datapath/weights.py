@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fakedev.hw.nvdla.datapath import floats
+from fakedev.hw.nvdla.datapath.blocks import spans
 from fakedev.hw.nvdla.datapath.cdma import check_banks
 from fakedev.hw.nvdla.datapath.layer import Array, Layer, require
 from fakedev.hw.nvdla.datapath.memory import DTYPES, Region, check_size
@@ -26,6 +27,8 @@ WINOGRAD_STEP = 4 * 4 * 4
 
 _FLOAT32_INTEGERS = 1 << 24
 _LARGEST_INT8 = 128
+_SUMMED_AT_ONCE = 1 << 18
+"""Faulting in a larger temporary would take longer than the sum."""
 
 
 class Mode(Enum):
@@ -57,14 +60,19 @@ class Layout:
 
         A Winograd kernel is in (four channels, row, column, channel) order.
         """
-        if self.mode is Mode.WINOGRAD or self.extension > 1:
-            size = WINOGRAD_STEP if self.mode is Mode.WINOGRAD else self.extension * self.channels
-            return [slice(start, min(start + size, self.depth)) for start in range(0, self.depth, size)]
+        run, step = self.stepping
         return [
-            slice(position + first, position + min(first + self.atomic_c, self.channels))
-            for first in range(0, self.channels, self.atomic_c)
-            for position in range(0, self.depth, self.channels)
+            slice(position + first, position + min(first + step, run))
+            for first in range(0, run, step)
+            for position in range(0, self.depth, run)
         ]
+
+    @property
+    def stepping(self) -> tuple[int, int]:
+        """A kernel is cut into runs of the first length, and each run into steps of up to the second."""
+        if self.mode is Mode.WINOGRAD:
+            return self.depth, WINOGRAD_STEP
+        return (self.depth, self.extension * self.channels) if self.extension > 1 else (self.channels, self.atomic_c)
 
 
 @dataclass(frozen=True)
@@ -175,20 +183,22 @@ def _elements(fetched: Fetched, layout: Layout) -> Array:
 
 def _unpack(elements: Array, layout: Layout) -> Array:
     matrix = np.empty((layout.kernels, layout.depth), elements.dtype)
-    stored, steps = elements.reshape(matrix.shape), layout.steps()
-    in_full_groups = layout.kernels - layout.kernels % layout.group
-    for kernels, group in (
-        (slice(in_full_groups), layout.group),
-        (slice(in_full_groups, None), layout.kernels % layout.group),
-    ):
-        if len(matrix[kernels]):
-            source = stored[kernels].reshape(-1, group * layout.depth)
-            target, start = matrix[kernels].reshape(-1, group, layout.depth), 0
-            for step in steps:
-                end = start + group * (step.stop - step.start)
-                target[..., step] = source[:, start:end].reshape(len(source), group, -1)
-                start = end
+    run, step = layout.stepping
+    runs = layout.depth // run
+    for first, last, group in _pieces(layout.kernels, layout.group):
+        groups = (last - first) // group
+        stored = elements[first * layout.depth : last * layout.depth].reshape(groups, -1)
+        for start, end, width in _pieces(run, step):
+            item = f"V{width * elements.itemsize}"  # a step is moved in one piece
+            source = stored[:, start * runs * group : end * runs * group].view(item).reshape(groups, -1, runs, group)
+            matrix[first:last].reshape(groups, group, runs, run)[..., start:end].view(item)[...] = source.swapaxes(1, 3)
     return matrix
+
+
+def _pieces(length: int, size: int) -> list[tuple[int, int, int]]:
+    """The whole pieces of a length, and then the short one: where they start and end, and how large one is."""
+    whole = length - length % size
+    return [piece for piece in ((0, whole, size), (whole, length, length - whole)) if piece[0] < piece[1]]
 
 
 def _exact_parts(matrix: Array) -> list[slice]:
@@ -196,10 +206,15 @@ def _exact_parts(matrix: Array) -> list[slice]:
     depth = matrix.shape[1]
     if depth * _LARGEST_INT8**2 <= _FLOAT32_INTEGERS:
         return [slice(0, depth)]
-    magnitudes, size = np.abs(matrix).view(np.uint8), depth  # the magnitude of -128 wraps, and the view undoes that
+    size = depth
     while True:
         parts = [slice(start, start + size) for start in range(0, depth, size)]
-        largest = max(int(magnitudes[:, part].sum(axis=1, dtype=np.uint32).max()) for part in parts)
-        if largest * _LARGEST_INT8 <= _FLOAT32_INTEGERS:
+        if max(_largest_sum(matrix[:, part]) for part in parts) * _LARGEST_INT8 <= _FLOAT32_INTEGERS:
             return parts
         size = math.ceil(size / 2)
+
+
+def _largest_sum(matrix: Array) -> int:
+    """Of one kernel's magnitudes. That of -128 wraps, and the view undoes that."""
+    blocks = (matrix[kernels] for kernels in spans(len(matrix), max(_SUMMED_AT_ONCE // matrix.shape[1], 1)))
+    return max(int(np.abs(block).view(np.uint8).sum(axis=1, dtype=np.uint32).max()) for block in blocks)
