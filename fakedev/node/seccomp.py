@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from fakedev.errors import FakedevError
 from fakedev.node import linux
+from kdrv.abi.dma_heap import DMA_HEAP_IOCTL_ALLOC
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _rules(traps: Traps) -> Iterator[tuple[str, list[_Test]]]:
     """A call is stopped if all the tests of one of its rules hold."""
     for request in traps.requests:
         # DRM ignores a request's size and direction, and a dma-heap its type. Only the low 32 bits ever count.
-        for mask in (0x0000FFFF, 0xFFFF00FF):
+        for mask in (0x0000FFFF, 0xFFFF00FF) if request == DMA_HEAP_IOCTL_ALLOC.number else (0x0000FFFF,):
             yield "ioctl", [_Test(_low(1), mask, request & mask)]
     of_file = _Test(_low(3), mmap.MAP_ANONYMOUS, 0)
     if traps.every_mmap:
