@@ -273,6 +273,21 @@ def test_a_submit_takes_all_its_buffers_in_one_hand_off_and_a_flat_ioctl_takes_n
         assert hand_offs(lambda: call(node, drm.DRM_IOCTL_GET_CAP, capability=drm.DRM_CAP_PRIME)) == 0
 
 
+@under_node(*RIG)
+def test_a_long_run_of_pages_is_read_ahead_and_loses_no_write():
+    buffer = Buffer(linux.open(RENDER), 24 << 20)
+    mapping, other = buffer.through_node(), buffer.through_fd()
+    for offset in range(0, buffer.size, 2 << 20):
+        mapping.store(offset, 1)
+    assert "job _read_now" not in state()
+    buffer.sync()
+    data = random.Random(0).randbytes(buffer.size)
+    for end in (buffer.size // 3, buffer.size):  # the first time, the other mapping cuts the reading short
+        mapping.view[:end] = data[:end]
+        assert bytes(other.view[:end]) == data[:end]
+    assert state()["job _read_now"]
+
+
 @pytest.mark.parametrize("old_kernel", [0, 1])
 def test_a_new_buffer_never_meets_the_pages_of_an_old_one(old_kernel):
     result = run(*calling(reuse_offsets), options=["--device=nvdla", f"--device=rig,old_kernel={old_kernel}"])

@@ -1,7 +1,8 @@
 """Speeding up a program that works its way through a buffer.
 
 The host stops reading around faults on an open file after about a hundred misses, which a node with many small buffers
-soon has. From then on it asks for one page at a time, and never recovers by itself. So we read ahead for it.
+soon has. From then on it asks for one page at a time, and never recovers by itself. So we read ahead for it. We do
+so too for a long run of pages, since the host's own read-ahead makes the program wait for each 128 KiB.
 
 NOTIFY_STORE would do that with fewer requests, but it overwrites a page that another thread has just dirtied. Pages
 that come by READ cannot lose a write.
@@ -21,6 +22,8 @@ _STEP = 128 << 10
 _DENSE = 1 << 20
 """After so many bytes in a row, we take it that the next ones will be used too."""
 _DENSE_AHEAD = 8 << 20
+_MOST_AHEAD = 16 << 20
+"""Up to this, we read as far ahead as the run is long."""
 
 
 class Readahead:
@@ -38,16 +41,23 @@ class Readahead:
     def note(self, inode: int, base: int, start: int, end: int) -> None:
         """Bytes `start` to `end` of the buffer are being given to an inode, which shows the buffer at `base`."""
         last_start, last_end = self._last
-        self._last = start, end
-        self._run = self._run + end - start if start == last_end else 0
+        # While we read ahead, our READs and the program's come mixed.
+        self._last = max(self._last, (start, end)) if self._reading else (start, end)
+        self._run = self._run + end - start if start == last_end or self._reading else 0
         if self._run >= _DENSE and end + _DENSE_AHEAD // 2 > self._dense_until:
             self._dense_until = end + _DENSE_AHEAD
             self._pages.expect_dense(end, _DENSE_AHEAD)
-        crawling = end - start == PAGE_SIZE == last_end - last_start and (start == last_end or end == last_start)
-        if crawling and not self._reading and self._pages.size >= _WORTHWHILE:
+        if self._reading or self._pages.size < _WORTHWHILE:
+            return
+        if self._run >= _DENSE:
+            self._start(inode, base, end, min(self._run, _MOST_AHEAD))
+        elif end - start == PAGE_SIZE == last_end - last_start and (start == last_end or end == last_start):
+            self._start(inode, base, start - start % _BLOCK, _BLOCK)
+
+    def _start(self, inode: int, base: int, start: int, size: int) -> None:
+        if start < self._pages.size:
             self._reading = True
-            first = start - start % _BLOCK
-            self._context.spawn(self._read, inode, base + first, base + min(first + _BLOCK, self._pages.size))
+            self._context.spawn(self._read, inode, base + start, base + min(start + size, self._pages.size))
 
     async def _read(self, inode: int, start: int, end: int) -> None:
         try:
