@@ -77,6 +77,15 @@ def set_process_name(name: str) -> None:
     _call("prctl", _PR_SET_NAME, name, 0, 0, 0)
 
 
+def sched_getcpu() -> int:
+    return _checked(_libc.sched_getcpu())
+
+
+def sched_yield() -> None:
+    """os.sched_yield keeps the GIL before Python 3.13."""
+    _libc.sched_yield()
+
+
 def ioctl(fd: int, request: int, buffer: bytearray) -> None:
     """fcntl.ioctl keeps the GIL if the buffer is over 1 KiB, and the answer may have to come from another thread."""
     _call("ioctl", fd, request, (ctypes.c_char * len(buffer)).from_buffer(buffer))

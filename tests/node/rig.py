@@ -142,8 +142,8 @@ IOCTLS = (
 def _spy(cls, method, name_of, counts):
     original = getattr(cls, method)
 
-    def counted(self, *arguments):
-        result = original(self, *arguments)
+    def counted(self, *arguments, **keywords):
+        result = original(self, *arguments, **keywords)
         counts[name_of(result, *arguments)] += 1
         return result
 

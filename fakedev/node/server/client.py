@@ -122,7 +122,7 @@ class ClientTask(Task):
         if self.abandoned:
             raise KernelError(failure)
         try:
-            return await self._context.workers.run(function, self.tid, *args)
+            return await self._context.workers.run(function, self.tid, *args, brief=True)
         except OSError as error:
             if error.errno == errno.EPERM:
                 pr_err(f"{self.comm}: no right to look into process {self.pid}; see `fakedev doctor`")

@@ -7,6 +7,7 @@ import trio
 
 from fakedev.node.mountpoint import Mount
 from fakedev.node.server.fuse import Connection
+from fakedev.node.server.spin import Spinner
 from fakedev.node.server.workers import Workers
 from kdrv.core.kernel import Kernel
 from kdrv.core.oops import oops_guard
@@ -19,7 +20,8 @@ class Context:
         self.launched = launched
         """Clients are under `fakedev run`: there is a broker, and it shows us their mmap calls."""
         self.fuse = Connection(fuse_fd)
-        self.workers = Workers(fuse_fd)
+        self.spinner = Spinner()
+        self.workers = Workers(fuse_fd, self.spinner)
         self._nursery = nursery
         self._variables = copy_context()
 

@@ -228,7 +228,7 @@ class HostPageCache(PageCache):
             with ExitStack() as issued:
                 large = {span.inode for span in spans if span.end - span.start >= _BULK}
                 names = {inode: issued.enter_context(self._tickets.issue(inode, None)).name for inode in large}
-                await self._context.workers.run(self._invalidate_now, spans, names)
+                await self._context.workers.run(self._invalidate_now, spans, names, brief=not large)
 
     def _invalidate_now(self, spans: list[_Span], names: dict[int, bytes]) -> None:
         for inode, name in names.items():

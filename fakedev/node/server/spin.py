@@ -1,10 +1,10 @@
 """Waiting awake. Requests come in bursts, and going to sleep between two costs as much as answering one."""
 
-import os
 import time
 
 import trio
 
+from fakedev.node import linux
 from fakedev.node.server.fuse import Connection, Request
 
 _PATIENCE = 0.0001
@@ -14,20 +14,28 @@ _REST = 0.1
 
 
 class Spinner:
-    def __init__(self, connection: Connection) -> None:
-        self._fuse = connection
+    def __init__(self) -> None:
         self._resting_until = 0.0
 
-    def receive(self) -> Request | None:
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._resting_until
+
+    def give_way(self, since: float) -> bool:
+        """Let whoever we wait for have this CPU. False once it is better to sleep."""
+        now = time.monotonic()
+        if not self._resting_until <= now <= since + _PATIENCE:
+            return False
+        linux.sched_yield()
+        if (now := time.monotonic()) > since + _CROWDED:
+            self._resting_until = now + _REST
+        return True
+
+    def receive(self, connection: Connection) -> Request | None:
         """The next request, if it comes at once and the event loop has nothing else to do."""
-        start = now = time.monotonic()
-        while (request := self._fuse.receive()) is None:
-            if now > start + _PATIENCE or now < self._resting_until or _loop_has_work():
-                break
-            os.sched_yield()  # the client may be waiting for this very CPU
-            now = time.monotonic()
-            if now > start + _CROWDED:
-                self._resting_until = now + _REST
+        since = time.monotonic()
+        while (request := connection.receive()) is None and not _loop_has_work() and self.give_way(since):
+            pass
         return request
 
 

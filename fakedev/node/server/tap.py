@@ -16,7 +16,6 @@ from fakedev.node.server.files import Files, Handle
 from fakedev.node.server.fuse import Opcode, Request, Unmounted
 from fakedev.node.server.names import Names, Relay
 from fakedev.node.server.pages import HostPageCache
-from fakedev.node.server.spin import Spinner
 from fakedev.node.server.tickets import Tickets
 from fakedev.node.server.view import View
 from kdrv.core.errors import KernelError
@@ -35,7 +34,7 @@ class Tap:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._fuse = context.fuse
-        self._spinner = Spinner(context.fuse)
+        self._spinner = context.spinner
         names = Names(context.kernel.tree)
         self._relay = Relay(names)
         self._tickets = Tickets(context)
@@ -89,7 +88,7 @@ class Tap:
         turn_ends = time.monotonic() + _TURN
         while True:
             try:
-                request = self._spinner.receive()
+                request = self._spinner.receive(self._fuse)
             except Unmounted:
                 self.unmounted.set()
                 return
