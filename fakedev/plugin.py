@@ -73,6 +73,7 @@ __all__ = [
 ]
 
 ENTRY_POINT_GROUP = "fakedev.devices"
+_MOST_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,11 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if not names:
         return f"unknown {what} {name!r}: there are none"
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    hint = f"did you mean {nearest[0]}? " if nearest else ""
+    spellings = {each.lower(): each for each in names}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    hint = f"did you mean {spellings[nearest[0]]}? " if nearest else ""
+    if len(names) > _MOST_LISTED:
+        return f"unknown {what} {name!r}: {hint}".rstrip(": ")
     return f"unknown {what} {name!r}: {hint}{'The' if hint else 'the'} choices are {', '.join(names)}"
 
 

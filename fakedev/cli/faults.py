@@ -43,4 +43,5 @@ def _keys(point: FaultPoint) -> list[str]:
     from fakedev.observe.faults.rule import describe_option
 
     options = [f"{key}={describe_option(key, default)}" for key, default in point.options.items()]
-    return options + [f"{key}={'|'.join(point.choices.get(key, ()))}".rstrip("=") for key in point.conditions]
+    shown = {key: f"{key}={'|'.join(values)}" for key, values in point.choices.items() if isinstance(values, tuple)}
+    return options + [shown.get(key, key) for key in point.conditions]

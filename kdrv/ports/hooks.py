@@ -6,7 +6,7 @@ found through a context variable, so that two boards can share a process and a p
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -145,8 +145,8 @@ class FaultPoint:
     """Its own settings, with their defaults. `errno` is the usual one."""
     conditions: tuple[str, ...] = ()
     """The keywords of `fires` that a user may test."""
-    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """All the values of those conditions that have only a few."""
+    choices: Mapping[str, Iterable[str]] = field(default_factory=dict)
+    """All the values of those conditions for which they are known. Users are shown those in a tuple."""
     silent: bool = False
     """No program can notice it, so a sweep leaves it out unless asked."""
 

@@ -134,6 +134,7 @@ def test_firings_are_logged_and_traced_and_so_is_a_fault_that_never_fired(board)
         ("ioctl:errno=0", "expected a name such as ENOMEM"),
         ("ioctl:request=SUMBIT", "did you mean SUBMIT?"),
         ("bit_flip:target=weight", "did you mean weights?"),
+        ("bit_flip:register=sdp.d_cvt_shif", "did you mean SDP.D_CVT_SHIFT?"),
         ("ioctl:nth=0", "expected 1 or more"),
         ("ioctl:nth=1.5", "expected a whole number"),
         ("ioctl:nth=", "expected a value"),

@@ -1,12 +1,29 @@
 """The ways in which this hardware can be made to misbehave."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fakedev.hw.nvdla.chains import Chain
 from fakedev.hw.nvdla.regfile import RegisterFile
+from kdrv.abi.nvdla.registers import register_map
+from kdrv.abi.registers import Register
 from kdrv.ports.hooks import FaultPoint, pr_err
+
+_FIXED_REGISTERS = ("D_OP_ENABLE", "D_STATUS")
+
+
+def _flippable(registers: Iterable[Register]) -> Iterator[str]:
+    grouped = (each for each in registers if each.name.startswith("D_"))
+    return (f"{each.unit}.{each.name}" for each in grouped if each.name not in _FIXED_REGISTERS)
+
+
+class _RegisterNames:
+    """The register maps are read only if a fault names a register."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({*_flippable(register_map("full")), *_flippable(register_map("small"))})
+
 
 IRQ_LOST = FaultPoint("irq_lost", "NVDLA sets its status bit, but no interrupt arrives", conditions=("op",))
 IRQ_DELAY = FaultPoint("irq_delay", "NVDLA's interrupt comes late", {"ms": 100.0}, ("op",))
@@ -18,11 +35,9 @@ BIT_FLIP = FaultPoint(
     "NVDLA reads one bit wrong, and nobody is told",
     {"bit": None},
     ("op", "target", "register", "size"),
-    choices={"target": ("weights", "activations", "register")},
+    choices={"target": ("weights", "activations", "register"), "register": _RegisterNames()},
     silent=True,
 )
-
-_FIXED_REGISTERS = ("D_OP_ENABLE", "D_STATUS")
 
 
 def choose_bit(options: Mapping[str, Any], bits: int) -> int:
@@ -33,12 +48,7 @@ def maybe_flip_register(registers: RegisterFile, chain: Chain, operations: tuple
     """The chain, as its units see their registers."""
     if not (chain.units and BIT_FLIP.may_fire):
         return chain
-    names = (
-        f"{unit}.{name}"
-        for unit in chain.units
-        for name in registers.grouped[unit].registers
-        if name.startswith("D_") and name not in _FIXED_REGISTERS
-    )
+    names = _flippable(each for unit in chain.units for each in registers.grouped[unit].registers.values())
     if (options := BIT_FLIP.fires(op=operations, target="register", register=names)) is None:
         return chain
     chance, which = divmod(options["chance"], len(options["register"]))
