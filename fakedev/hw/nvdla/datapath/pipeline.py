@@ -20,8 +20,8 @@ from kdrv.abi.nvdla.config import Config
 from kdrv.abi.nvdla.constants import OpType
 from kdrv.ports.hardware import DmaBus, HardwareError
 
-KEPT_CHAINS = 1024
-"""ResNet-50 has 60, and each is set up a little differently in the two register groups."""
+KEPT_CHAINS = 4096
+"""As many as the driver keeps operations. ResNet-50 has 60, each set up a little differently in the two groups."""
 
 
 @dataclass(frozen=True)
