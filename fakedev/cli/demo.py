@@ -59,7 +59,7 @@ def _demonstrate(system: Syscalls, minor: int, digit: int, save: str | None, rou
     click.echo(f"\nWhat the driver did ({1000 * model.submit_seconds:.0f} ms in SUBMIT):")
     for name, count in after.items():
         if grown := int(count) - int(before.get(name, 0)):
-            click.echo(f"{grown:>10,}  {name}")
+            click.echo(f"  {name:<18}{grown:>7,}")
     if save:
         folder = Path(save)
         folder.mkdir(parents=True, exist_ok=True)

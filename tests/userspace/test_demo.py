@@ -22,7 +22,7 @@ def test_demo_through_the_node():
     assert (done.returncode, done.stderr) == (0, "")
     assert "(nv_small), through /dev/dri/renderD128" in done.stdout
     assert "reads it as 3" in done.stdout
-    assert re.search(r"\b3  conv operations", done.stdout)
+    assert re.search(r"conv operations +3\n", done.stdout)
 
 
 def test_demo_without_fuse_says_so(monkeypatch):
