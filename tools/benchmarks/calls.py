@@ -1,5 +1,6 @@
 """System calls from C through the node, and start-up."""
 
+import os
 import shutil
 import sys
 import threading
@@ -63,7 +64,11 @@ def measure() -> Iterator[Result]:
 
     with c_client() as client:
         node = ("fakedev", "run", "--", client)
-        yield Result("Create, export and map a buffer", 1000 * run(*node, "create", 65536).json, "ms", 1)
+        if len(os.sched_getaffinity(0)) > 1:
+            far, near = side_by_side((client, "round_trip", 1), (client, "round_trip", 0))
+            yield Result("The machine: a round trip to an idle core", 1e6 * far, "µs", None, 1e6 * near, "on one core")
+        create = median(run(*node, "create", 65536).json for _ in range(_ROUNDS))
+        yield Result("Create, export and map a buffer", 1000 * create, "ms", 1)
         ours, theirs = side_by_side((*node, "fill_buffer", 128 * MIB), (client, "fill_memfd", 128 * MIB))
         yield Result("Fill 128 MiB and hand it to the device", 1000 * ours, "ms", 3, 1000 * theirs, "filling a memfd")
         slowest = call(slowest_answer_while_busy, str(client), under=())

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <libdrm/drm.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,11 +136,39 @@ static double slowest(long milliseconds) {
     return worst;
 }
 
+static void pin(int nth_cpu) {
+    cpu_set_t allowed, one;
+    CHECK(!sched_getaffinity(0, sizeof allowed, &allowed));
+    CPU_ZERO(&one);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && !nth_cpu--) CPU_SET(cpu, &one);
+    CHECK(!sched_setaffinity(0, sizeof one, &one));
+}
+
+/* No fakedev here: a byte to a sleeping process and back. Every FUSE request costs at least that. */
+static double round_trip(long its_cpu) {
+    static int there[2], back[2];
+    char byte = 0;
+    if (!there[1]) {
+        CHECK(!pipe(there) && !pipe(back));
+        if (!fork()) {
+            close(there[1]);
+            pin(its_cpu);
+            while (read(there[0], &byte, 1) == 1) CHECK(write(back[1], &byte, 1) == 1);
+            _exit(0);
+        }
+        pin(0);
+    }
+    double start = now();
+    CHECK(write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+    return now() - start;
+}
+
 int main(int argc, char **argv) {
     static const struct { const char *name; double (*work)(long); long times; } works[] = {
         {"get_cap", get_cap, 5000},       {"version", version, 5000},     {"create", create_one, 500},
         {"fill_buffer", fill_buffer, 7},  {"fill_memfd", fill_memfd, 7},  {"many_buffers", many_buffers, 3},
-        {"slowest", slowest, 5},
+        {"slowest", slowest, 5},          {"round_trip", round_trip, 5000},
     };
     node = open("/dev/dri/renderD128", O_RDWR);
     for (size_t i = 0; argc == 3 && i < sizeof works / sizeof *works; i++)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from tools.benchmarks.harness import ROOT, Result, call, median_seconds, run, scratch
 
@@ -44,7 +45,7 @@ def measure() -> Iterator[Result]:
             ("C", c_elf, device),
             ("Python", python_elf, f"{device},kernels={_EXAMPLES}/kernels.py"),
         ):
-            seconds = call(empty_launch, str(elf), under=[option])
+            seconds = median(call(empty_launch, str(elf), under=[option]) for _ in range(5))
             yield Result(f"An empty DSP launch, {engine} kernel", 1000 * seconds, "ms", 2)
         two, one = call(two_kernels, str(c_elf), under=[device])
         yield Result("Two busy DSP kernels on two cores", 1000 * two, "ms", 0.75, 1000 * one, "on one core")

@@ -46,8 +46,13 @@ class Result:
     def cells(self) -> list[str]:
         unit = "x" if self.baseline else self.unit
         target = "" if self.limit is None else f"{'>=' if self.at_least else '<='} {self.limit:.3g} {unit}"
-        against = f"{self.baseline:.4g} {self.unit}, {self.against}" if self.baseline else ""
-        return [self.work, f"{self.value:.4g} {self.unit}", against, f"{self.figure:.2f} x" * bool(against), target]
+        against = f"{_rounded(self.baseline)} {self.unit}, {self.against}" if self.baseline else ""
+        ratio = f"{self.figure:.2f} x" if self.baseline else ""
+        return [self.work, f"{_rounded(self.value)} {self.unit}", against, ratio, target]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 
 @dataclass(frozen=True)
