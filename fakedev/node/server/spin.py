@@ -7,7 +7,8 @@ import trio
 from fakedev.node import linux
 from fakedev.node.server.fuse import Connection, Request
 
-_PATIENCE = 0.0001
+_PATIENCE = 0.0005
+"""Long enough for the broker to take its next step."""
 _CROWDED = 0.001
 """If giving way takes this long, others want the CPU, and a sleeper would get it back sooner."""
 _REST = 0.1
@@ -27,8 +28,8 @@ class Spinner:
         if not self._resting_until <= now <= since + _PATIENCE:
             return False
         linux.sched_yield()
-        if (now := time.monotonic()) > since + _CROWDED:
-            self._resting_until = now + _REST
+        if (later := time.monotonic()) > now + _CROWDED:
+            self._resting_until = later + _REST
         return True
 
     def receive(self, connection: Connection) -> Request | None:
