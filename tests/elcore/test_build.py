@@ -99,3 +99,37 @@ def test_the_standard_headers_of_cxx(compile_c, tmp_path):
         queue, out = ecl.CommandQueue(ctx), ecl.Buffer.zeros(ctx, 3, np.float32)
         ecl.Program(ctx, compile_c(source)).roots(queue, out, -3)
         assert list(out.get(queue)) == [6, 3, 1.5]
+
+
+def run_once(elf, name, *arguments, helpers=()):
+    """What the kernel leaves in its first argument."""
+    with Board("elcore50,timeout=20") as board, ecl.Context([0, *helpers], system=board) as ctx:
+        queue, out = ecl.CommandQueue(ctx, helpers=helpers), ecl.Buffer.zeros(ctx, 3, np.int32)
+        ecl.Program(ctx, elf)[name](queue, out, *arguments).wait()
+        return out.get(queue).tolist()
+
+
+TWO_WORD_TYPES = {
+    "pair": "struct { int x, y; }",
+    "shorts": "struct { short x[3]; }",
+    "pointers": "struct { int64_t *x, *y; }",
+    "complex": "float _Complex",
+    "wide": "int64_t",
+    "nested": "union { struct { const double x[1]; } inner; int y; }",
+    "aligned": "struct { _Alignas(8) int x; int y; }",
+}
+LATE_ARGUMENT = """
+typedef TYPE NAME_t;
+void NAME(int *out, int a, int b, int c, int d, int e, int f, int g, int h, NAME_t late, int last)
+{
+    memcpy(out, &late, 6);
+    out[2] = last;
+}
+"""
+
+
+def test_two_word_values_after_the_registers_run_out(compile_c, tmp_path):
+    kernels = (LATE_ARGUMENT.replace("TYPE", kind).replace("NAME", name) for name, kind in TWO_WORD_TYPES.items())
+    (source := tmp_path / "late.c").write_text("#include <elcore.h>\n" + "".join(kernels))
+    for name in TWO_WORD_TYPES:
+        assert run_once(compile_c(source), name, *range(8), 1 | 2 << 32, 3) == [1, 2, 3], name

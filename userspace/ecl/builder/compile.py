@@ -13,7 +13,7 @@ from userspace.ecl.builder.signatures import Parameter, defined_functions, read_
 from userspace.ecl.builder.toolchain import BuildError, Toolchain
 
 _RUNTIME = Path(__file__).parent / "runtime"
-_SLOT = 8
+_WORD, _SLOT = 4, 8
 _FLAGS = ("-O2", "-ffreestanding", "-fno-math-errno", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables")
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 _C_HEADERS = "assert errno fcntl math stdio stdlib string unistd sys/stat sys/time sys/times sys/types"
@@ -78,6 +78,8 @@ def _unpack(parameters: Sequence[Parameter]) -> list[tuple[str, str]]:
             place, stack = f"CALL->stack + {stack}", stack + (align(each.size, _SLOT) or _SLOT)
         if each.size > _SLOT:  # RISC-V passes these by reference
             unpacked.append(("void *", place))
+        elif each.size > _WORD and min(each.size, each.alignment) < _SLOT:  # on the stack, a uint64_t would be padded
+            unpacked.append(("struct two_words", f"*(struct two_words *)({place})"))
         elif each.size:
             kind = f"{'int' if each.signed else 'uint'}{8 << (each.size - 1).bit_length()}_t"
             unpacked.append((kind, f"*({kind} *)({place})"))

@@ -9,6 +9,7 @@ from elftools.dwarf.enums import ENUM_DW_ATE
 from elftools.elf.elffile import ELFFile
 
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+_RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 _SIGNED = (ENUM_DW_ATE["DW_ATE_signed"], ENUM_DW_ATE["DW_ATE_signed_char"])
 
 
@@ -16,6 +17,7 @@ _SIGNED = (ENUM_DW_ATE["DW_ATE_signed"], ENUM_DW_ATE["DW_ATE_signed_char"])
 class Parameter:
     size: int
     signed: bool = False
+    alignment: int = 4
 
 
 def defined_functions(object_file: bytes) -> set[str]:
@@ -59,5 +61,24 @@ def _parameter(die: Any) -> Parameter:
             return Parameter(4)
         if "DW_AT_byte_size" in die.attributes:
             encoding = die.attributes.get("DW_AT_encoding")
-            return Parameter(die.attributes["DW_AT_byte_size"].value, bool(encoding) and encoding.value in _SIGNED)
+            signed = bool(encoding) and encoding.value in _SIGNED
+            return Parameter(die.attributes["DW_AT_byte_size"].value, signed, _alignment(die))
     return Parameter(0)
+
+
+def _alignment(die: Any) -> int:
+    """DWARF states it only where the source does, so the rest follows from the members."""
+    attributes = die.attributes
+    if "DW_AT_alignment" in attributes:
+        return int(attributes["DW_AT_alignment"].value)
+    if die.tag in _POINTERS or die.tag == "DW_TAG_ptr_to_member_type":
+        return 4
+    if die.tag in _RECORDS:
+        members = (each for each in die.iter_children() if each.tag in ("DW_TAG_member", "DW_TAG_inheritance"))
+        return max((_alignment(each) for each in members if "DW_AT_declaration" not in each.attributes), default=1)
+    if "DW_AT_type" in attributes:
+        return _alignment(die.get_DIE_from_attribute("DW_AT_type"))
+    if die.tag != "DW_TAG_base_type":
+        return 1
+    is_complex = attributes["DW_AT_encoding"].value == ENUM_DW_ATE["DW_ATE_complex_float"]
+    return int(attributes["DW_AT_byte_size"].value) // (2 if is_complex else 1)

@@ -10,3 +10,8 @@ struct call {
     char *stack;
 };
 #define CALL ((struct call *)(REGISTERS + 0x200))
+
+/* Stands for any parameter of 5 to 8 bytes that is not aligned to 8. */
+struct two_words {
+    uint32_t low, high;
+};
