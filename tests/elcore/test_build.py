@@ -133,3 +133,20 @@ def test_two_word_values_after_the_registers_run_out(compile_c, tmp_path):
     (source := tmp_path / "late.c").write_text("#include <elcore.h>\n" + "".join(kernels))
     for name in TWO_WORD_TYPES:
         assert run_once(compile_c(source), name, *range(8), 1 | 2 << 32, 3) == [1, 2, 3], name
+
+
+ORDINARY_CXX = """
+struct Shape { virtual ~Shape() { __asm__ volatile(""); } virtual int sides() = 0; };
+struct Square : Shape { int sides() override { return 4; } };
+static Square square;
+namespace dsp::shapes {
+extern "C" void count(int *out, long long wide, short last) { out[0] = square.sides(), out[1] = wide, out[2] = last; }
+int mangled(int *out) { return *out; }
+}
+"""
+
+
+def test_namespaces_and_static_objects_of_cxx(compile_c, tmp_path):
+    (source := tmp_path / "shapes.cpp").write_text(ORDINARY_CXX)
+    assert ecl_build(source).stdout.endswith(": _count\n")
+    assert run_once(source.with_suffix(".elf"), "count", 5, -6) == [4, 5, -6]

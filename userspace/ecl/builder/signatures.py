@@ -1,7 +1,7 @@
 """The kernels of a compiled program and the sizes of their parameters, from its DWARF."""
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,12 +31,17 @@ def read_signatures(elf: bytes, defined: Collection[str]) -> dict[str, list[Para
     file: Any = ELFFile(io.BytesIO(elf))
     found: dict[str, list[Parameter]] = {}
     for unit in file.get_dwarf_info().iter_CUs():
-        for die in unit.get_top_DIE().iter_children():
+        for die in _outside_classes(unit.get_top_DIE()):
             if _is_kernel(die) and (name := _text(die, "DW_AT_name")) in defined:
                 found[name] = [
                     _parameter(each) for each in die.iter_children() if each.tag == "DW_TAG_formal_parameter"
                 ]
     return found
+
+
+def _outside_classes(scope: Any) -> Iterator[Any]:
+    for die in scope.iter_children():
+        yield from _outside_classes(die) if die.tag == "DW_TAG_namespace" else [die]
 
 
 def _text(die: Any, attribute: str) -> str:
@@ -48,7 +53,9 @@ def _is_kernel(die: Any) -> bool:
     names = die.attributes.keys()
     if die.tag != "DW_TAG_subprogram" or "DW_AT_external" not in names:
         return False
-    if names & {"DW_AT_declaration", "DW_AT_linkage_name"}:
+    # gcc describes a function of a namespace as a declaration there, with all its parameters.
+    only_declared = "DW_AT_declaration" in names and die.get_parent().tag != "DW_TAG_namespace"
+    if only_declared or "DW_AT_linkage_name" in names:
         return False
     return _parameter(die).size <= 8
 

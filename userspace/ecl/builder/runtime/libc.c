@@ -31,6 +31,14 @@ WEAK int gettimeofday(struct timeval *now, void *zone) { return call(GETTIMEOFDA
 WEAK long times(struct tms *used) { return call(TIMES, (long)used, 0, 0); }
 WEAK void abort(void) { exit(134); }
 
+/* What C++ calls by itself. No code runs when a program is unloaded, so static objects are never destroyed. */
+WEAK void *__dso_handle;
+WEAK int __cxa_atexit(void (*destroy)(void *), void *object, void *owner) { return 0; }
+WEAK void __cxa_pure_virtual(void) { abort(); }
+/* A virtual destructor refers to operator delete, with or without a size. With no `new`, nothing may reach it. */
+WEAK void _ZdlPv(void *object) { abort(); }
+WEAK void _ZdlPvj(void *object, size_t size) { abort(); }
+
 WEAK int open(const char *path, int flags, ...)
 {
     va_list rest;
