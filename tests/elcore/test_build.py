@@ -60,6 +60,7 @@ def test_the_segments_suit_the_vendors_loader(compile_c):
         ("k.c", "void missing(void); void k(void) { missing(); }", [], "does not link"),
         ("k.c", "static void k(void) {}", [], "there is no kernel"),
         ("k.c", "void k(void) {}", ["--cc", "no-such-cc"], "cannot find the compiler no-such-cc"),
+        ("k.c", "void k(void) {}", ["--cflags", "-S"], "made no object file"),
         ("k.txt", "", [], r"is not a \.c"),
         ("k.py", "def k(:", [], "is not valid Python"),
         ("k.py", "k = 1", [], "has no kernel"),
@@ -150,3 +151,8 @@ def test_namespaces_and_static_objects_of_cxx(compile_c, tmp_path):
     (source := tmp_path / "shapes.cpp").write_text(ORDINARY_CXX)
     assert ecl_build(source).stdout.endswith(": _count\n")
     assert run_once(source.with_suffix(".elf"), "count", 5, -6) == [4, 5, -6]
+
+
+def test_compiler_flags_do_not_change_which_kernels_there_are(compile_c, tmp_path):
+    (source := tmp_path / "k.c").write_text("void k(void) {}")
+    assert ecl_build(source, "--cflags", "-flto -gsplit-dwarf -fvisibility=default").stdout.endswith(": _k\n")

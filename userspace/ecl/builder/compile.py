@@ -15,6 +15,8 @@ from userspace.ecl.builder.toolchain import BuildError, Toolchain
 _RUNTIME = Path(__file__).parent / "runtime"
 _WORD, _SLOT = 4, 8
 _FLAGS = ("-O2", "-ffreestanding", "-fno-math-errno", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables")
+# Last, so that they win: kernels are found in each object's symbols and DWARF, and only their entries are exported.
+_NEEDED = ("-gdwarf-4", "-gno-split-dwarf", "-fno-lto", "-fvisibility=hidden")
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 _C_HEADERS = "assert errno fcntl math stdio stdlib string unistd sys/stat sys/time sys/times sys/types"
 _CXX_HEADERS = "cassert cerrno cmath cstdarg cstddef cstdint cstdio cstdlib cstring"
@@ -27,7 +29,7 @@ def compile_kernels(sources: Sequence[Path], options: Sequence[str], compiler: s
         _write_standard_headers(work)
         flags = [*_FLAGS, "-isystem", str(_RUNTIME), "-isystem", directory]
         objects = [
-            tools.compile(source, work / f"{index}.o", [*flags, *_language(source), *options, "-gdwarf-4"])
+            tools.compile(source, work / f"{index}.o", [*flags, *_language(source), *options, *_NEEDED])
             for index, source in enumerate(sources)
         ]
         defined = {name for each in objects for name in defined_functions(each.read_bytes())}

@@ -27,6 +27,8 @@ class Toolchain:
 
     def compile(self, source: Path, output: Path, options: Sequence[str]) -> Path:
         self._run([*self._target, *options, "-c", str(source), "-o", str(output)], f"{source} does not compile")
+        if not (output.exists() and output.read_bytes().startswith(b"\x7fELF")):
+            raise BuildError(f"the compiler's flags made no object file of {source}")
         return output
 
     def link(self, objects: Sequence[Path], script: Path, output: Path) -> bytes:
