@@ -156,3 +156,15 @@ def test_namespaces_and_static_objects_of_cxx(compile_c, tmp_path):
 def test_compiler_flags_do_not_change_which_kernels_there_are(compile_c, tmp_path):
     (source := tmp_path / "k.c").write_text("void k(void) {}")
     assert ecl_build(source, "--cflags", "-flto -gsplit-dwarf -fvisibility=default").stdout.endswith(": _k\n")
+
+
+LEAVING_HELPER = """
+#include <elcore.h>
+static void mark(void *place) { **(int **)place = 1 + ecl_core_index(); if (ecl_core_index()) exit(0); }
+void twice(int *out) { for (int *at = out; at < out + 2; at++) { ecl_spawn(mark, &at, sizeof at); ecl_sync(); } }
+"""
+
+
+def test_a_helper_that_exits_is_not_waited_for(compile_c, tmp_path):
+    (source := tmp_path / "leave.c").write_text(LEAVING_HELPER)
+    assert run_once(compile_c(source), "twice", helpers=[1]) == [2, 1, 0]

@@ -147,13 +147,16 @@ static void join_team(void)
     team.index = CALL->slots[3];
 }
 
-/* A main core that succeeds lets its helpers finish, and dismisses them. If it fails, the library ends them. */
+/* A main core that succeeds lets its helpers finish, and dismisses them. If it fails, the library ends them.
+ * A helper that succeeds leaves the team, so that the main core neither waits for it nor gives it more. */
 void exit(int status)
 {
     if (status == 0) {
         ecl_sync();
         for (int core = 1; core <= helpers(); core++)
             set_state(core, EXIT);
+        if (team.index)
+            set_state(team.index, EXIT);
     }
     for (;;)
         ecl_syscall(SERVICE_EXIT, status, 0, 0);
