@@ -4,9 +4,13 @@ import ctypes
 import os
 import sys
 import time
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from fakedev.hw.elcore.python_dsp import Dsp
 
 
 def nothing():
@@ -120,3 +124,22 @@ def switch(dsp, out: int, on: bool):
 
 def which_core(dsp, out):
     out[0] = dsp.core
+
+
+def postponed_hints(dsp: "Dsp", out: "NDArray[np.int32]") -> "Dsp":
+    out[0] = -1
+
+
+def spawn_builtin(dsp, out):
+    dsp.spawn(time.sleep, 0)
+    out[0] = 1
+
+
+def generator():
+    yield
+
+
+if np:
+
+    def conditional(out):
+        out[0] = 1

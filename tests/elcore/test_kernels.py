@@ -260,3 +260,16 @@ def test_a_bool_parameter_and_an_empty_transfer(ctx, queue, program):
     for on in (False, True):
         program.switch(queue, out, on).wait()
         assert list(out.get(queue)) == [1 + on] * 2
+
+
+@only("python")
+@pytest.mark.parametrize(("name", "result"), [("postponed_hints", -1), ("spawn_builtin", 1), ("conditional", 1)])
+def test_ordinary_python(ctx, queue, program, name, result):
+    out = ecl.Buffer.zeros(ctx, 1, np.int32)
+    program[name](queue, out).wait()
+    assert out.get(queue)[0] == result
+
+
+@only("python")
+def test_a_generator_is_not_taken_for_a_success(board, queue, program):
+    assert_fails(board, program.generator(queue), "generator did not run")

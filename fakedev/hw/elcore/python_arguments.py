@@ -17,15 +17,29 @@ _FLOAT_FORMATS = ((2, "<e"), (4, "<f"), (8, "<d"))
 
 
 def wants_dsp(function: Function) -> bool:
-    return _starts_with_dsp(inspect.signature(function))
+    try:
+        return _starts_with_dsp(inspect.signature(function))
+    except ValueError:  # many functions written in C have no signature
+        return False
 
 
 def _starts_with_dsp(signature: inspect.Signature) -> bool:
     return next(iter(signature.parameters), None) == "dsp"
 
 
+def _signature(function: Function) -> inspect.Signature:
+    """The hints of `dsp` and of the result are not evaluated: they may name what only a type checker imports."""
+    names = getattr(inspect.unwrap(function), "__globals__", None)
+    signature = inspect.signature(function, eval_str=names is None)
+    parameters = list(signature.parameters.values())
+    for index, each in enumerate(parameters):
+        if isinstance(each.annotation, str) and (index or not _starts_with_dsp(signature)):
+            parameters[index] = each.replace(annotation=eval(each.annotation, names))
+    return signature.replace(parameters=parameters)
+
+
 def convert(function: Function, arguments: Sequence[Argument], space: AddressSpace) -> list[Any]:
-    signature = inspect.signature(function, eval_str=True)
+    signature = _signature(function)
     parameters = list(signature.parameters.values())[_starts_with_dsp(signature) :]
     try:
         signature.replace(parameters=parameters).bind(*arguments)

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Coroutine, Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from fakedev.hw.elcore.python_spawn import Team
 from kdrv.abi.elcore50 import memory_map as layout
 from kdrv.abi.elcore50.syscalls import Syscall
 from kdrv.ports.dsp import Launch
+from kdrv.ports.hardware import HardwareError
 
 _STAGING = 64 << 10
 
@@ -103,4 +104,7 @@ class Dsp:
 
 
 def call(dsp: Dsp, function: Function, arguments: Sequence[Any]) -> None:
-    function(*[dsp] * wants_dsp(function), *arguments)
+    result = function(*[dsp] * wants_dsp(function), *arguments)
+    if isinstance(result, Generator | Coroutine):
+        result.close()
+        raise HardwareError(f"{getattr(result, '__name__', 'it')} did not run, because it is a generator or is async")

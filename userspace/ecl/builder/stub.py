@@ -2,7 +2,7 @@
 
 import ast
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kdrv.abi.elcore50.standin import LAUNCHER, SPAWNER_LOOP, SPAWNER_MAIN
@@ -23,10 +23,19 @@ def python_kernel_names(source: Path) -> list[str]:
         tree = ast.parse(source.read_bytes(), source.name)
     except (SyntaxError, ValueError) as error:
         raise BuildError(f"{source} is not valid Python: {error}") from None
-    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")]
+    names = [name for name in _functions(tree) if not name.startswith("_")]
     if not names:
         raise BuildError(f"{source} has no kernel: a kernel is a function whose name does not start with _")
     return names
+
+
+def _functions(scope: ast.AST) -> Iterator[str]:
+    """Those under an `if` or a `try` too."""
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif not isinstance(node, ast.ClassDef | ast.AsyncFunctionDef | ast.expr):
+            yield from _functions(node)
 
 
 def stub_elf(kernels: Sequence[str]) -> bytes:
