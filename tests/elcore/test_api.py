@@ -266,3 +266,14 @@ def test_queries(it):
 def test_the_manual_lists_every_function(engine):
     listed = set(re.findall(r"`(ecl[A-Z]\w+)`", (ROOT / "docs/elcore.md").read_text()))
     assert listed == {name for name in ecl.__all__ if re.match("ecl[A-Z]", name)}
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpys_integers_do_not_overflow(it):
+    offset, size = np.uint8(200), np.uint8(100)
+    assert ecl.eclCachesFlush(it.mem, offset, size) == ecl.ECL_SUCCESS
+    assert len(ecl.eclEnqueueMapBuffer(it.queue, it.mem, True, ecl.ECL_MAP_READ, offset, size)[0]) == 100
+    codes = [ecl.eclSetKernelArgELcoreLocalMem(it.kernel, index, np.uint16(65535)) for index in range(9)]
+    assert codes == [ecl.ECL_SUCCESS] * 8 + [ecl.ECL_OUT_OF_RESOURCES]
+    checked(sharing(it, np.int32(0x7FFF_F000)))
+    checked(ecl.eclCreateBuffer(it.context, HOST, 64, np.uintp(np.frombuffer(it.host).ctypes.data)))

@@ -52,7 +52,7 @@ def enqueue_map(
     forbidding = c.ECL_MEM_HOST_NO_ACCESS | c.ECL_MEM_HOST_WRITE_ONLY * bool(flags & c.ECL_MAP_READ)
     forbidding |= c.ECL_MEM_HOST_READ_ONLY * bool(flags & WRITING)
     require(not mem.flags & forbidding, c.ECL_INVALID_OPERATION, "the buffer's flags forbid this access by the host")
-    mem.check_range(offset, size)
+    offset, size = mem.checked_range(offset, size)
     view = mem.view[offset : offset + size]
     command = HostCommand(c.ECL_COMMAND_MAP_BUFFER, [mem], partial(mem.begin_cpu_access, offset, size, flags))
     event = queue.enqueue(command, wait_list)

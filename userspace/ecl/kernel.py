@@ -1,5 +1,6 @@
 """Kernels, and the arguments that have been set on them."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,7 @@ class Kernel(Handle):
         self._set(index, KernelArg.of_mem(kind, mem))
 
     def set_local(self, index: int, size: int) -> None:
+        size = operator.index(size)  # numpy's integers overflow
         require(size > 0, c.ECL_INVALID_ARG_SIZE, "local memory must have a size")
         has_xyram = any(dsp.in_xyram(span) for span in self.program.spans)
         require(not has_xyram, c.ECL_INVALID_KERNEL, "a program with an XYRAM section cannot have local memory")

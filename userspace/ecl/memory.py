@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import numbers
 import operator
 import os
 from functools import cached_property
@@ -51,7 +52,8 @@ def _checked(flags: int, size: int, max_size: int) -> tuple[int, int]:
 
 def _host_view(host_ptr: Any, size: int) -> memoryview:
     require(host_ptr is not None, c.ECL_INVALID_HOST_PTR, "host_ptr is null")
-    if isinstance(host_ptr, int):
+    if isinstance(host_ptr, numbers.Integral):
+        host_ptr = int(host_ptr)
         require(0 < host_ptr < 1 << 63, c.ECL_INVALID_HOST_PTR, "host_ptr is null, or not an address")
         return memoryview((ctypes.c_ubyte * size).from_address(host_ptr)).cast("B")
     try:
@@ -83,12 +85,15 @@ class Mem(Destructible):
         self.mapper_fd = fd
         self.cleanup.callback(self.context.node.system.close, fd)
 
-    def check_range(self, offset: int, size: int) -> None:
+    def checked_range(self, offset: int, size: int) -> tuple[int, int]:
+        """As Python's integers, since numpy's overflow."""
+        offset, size = operator.index(offset), operator.index(size)
         inside = offset >= 0 and 0 <= size <= self.size - offset
         require(inside, c.ECL_INVALID_VALUE, f"{size} bytes at {offset} are not inside a buffer of {self.size}")
+        return offset, size
 
     def sync(self, offset: int, size: int, direction: SyncDir) -> None:
-        self.check_range(offset, size)
+        offset, size = self.checked_range(offset, size)
         with os_errors_as(c.ECL_DEVICE_NOT_AVAILABLE, "SYNC_BUFFER"):
             self.context.node.sync(self.mapper_fd, offset, size, direction)
 

@@ -1,6 +1,7 @@
 """Programs: an ELF file, loaded once for each core as one of the driver's jobs."""
 
 import contextlib
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ class Program(Destructible):
 
 
 def _shared_section(context: Context, handle: object, address: int) -> Section:
-    mem = Mem.valid(handle)
+    mem, address = Mem.valid(handle), operator.index(address)
     require(mem.context is context, c.ECL_INVALID_CONTEXT, "a shared section is of another context")
     agree = 0 <= address < dsp.ADDRESS_LIMIT and address % dsp.DSP_PAGE == mem.page_offset
     require(agree, c.ECL_INVALID_ARG_VALUE, "a shared section's DSP and host addresses must agree modulo 4096")
