@@ -277,3 +277,9 @@ def test_numpys_integers_do_not_overflow(it):
     assert codes == [ecl.ECL_SUCCESS] * 8 + [ecl.ECL_OUT_OF_RESOURCES]
     checked(sharing(it, np.int32(0x7FFF_F000)))
     checked(ecl.eclCreateBuffer(it.context, HOST, 64, np.uintp(np.frombuffer(it.host).ctypes.data)))
+
+
+def test_loading_on_a_broken_core_blames_the_core(it):
+    with it.board.faults.inject("elcore_core_broken", core=0):
+        assert ecl.eclWaitForEvents([launch(it, "_nothing")]) != ecl.ECL_SUCCESS
+    assert loading(it, it.elf) == (None, ecl.ECL_DEVICE_NOT_AVAILABLE)

@@ -53,14 +53,14 @@ class Program(Destructible):
     def _create_job(self, node: Node) -> int:
         with contextlib.ExitStack() as mappers:  # the job will hold them
             with os_errors_as(c.ECL_OUT_OF_HOST_MEMORY, "pinning the program"):
-                *sections, stack = (self._load(node, block, mappers) for block in (*self.image.blocks, self._stack))
+                *sections, stack = (self._load(block, mappers) for block in (*self.image.blocks, self._stack))
             with os_errors_as(c.ECL_DEVICE_NOT_AVAILABLE, "CREATE_JOB"):
                 job_fd = node.create_job([*sections, *self._shared], stack)
             self.cleanup.callback(node.system.close, job_fd)
         return job_fd
 
-    def _load(self, node: Node, block: Block, mappers: contextlib.ExitStack) -> Section:
-        memory = aligned_alloc(len(block.span))
+    def _load(self, block: Block, mappers: contextlib.ExitStack) -> Section:
+        node, memory = self.context.node, aligned_alloc(len(block.span))
         self.cleanup.callback(memory.release)
         for address, data in block.pieces:
             memory[address - block.span.start : address - block.span.start + len(data)] = data
