@@ -26,12 +26,15 @@ def load_kernel_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec
     sys.modules[name] = module = importlib.util.module_from_spec(spec)  # dataclasses look their module up
+    sys.path.insert(0, folder := str(path.parent))  # as for a script, so that it can import its neighbours
     try:
         exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))  # leaves no __pycache__ behind
     except (Exception, SystemExit) as error:
         raise FakedevError(f"cannot load kernels: {describe_failure(error, str(path))}") from None
     finally:
         del sys.modules[name]
+        if folder in sys.path:
+            sys.path.remove(folder)
     return module
 
 
