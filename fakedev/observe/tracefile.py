@@ -101,6 +101,18 @@ class TraceReader:
         return header
 
 
+def holds_other_data(path: str) -> bool:
+    """Whether writing a trace there would destroy a file that is no trace."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            start = file.read(256)
+    except OSError:
+        return False  # opening it for writing will say what is wrong
+    return bool(start.strip()) and b'"format":"%s"' % FORMAT.encode() not in start.replace(b" ", b"")
+
+
 def _parse(line: bytes) -> dict[str, Any]:
     """Empty for anything but a JSON object."""
     try:

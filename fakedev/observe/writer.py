@@ -11,7 +11,7 @@ from fakedev.observe.events import Event, Selection
 from fakedev.observe.listeners import ENTER, LEAVE, Tape
 from fakedev.observe.recorder import Recorder
 from fakedev.observe.terminal import say
-from fakedev.observe.tracefile import FORMAT, VERSION
+from fakedev.observe.tracefile import FORMAT, VERSION, holds_other_data
 from kdrv.core.kref import KREF
 from kdrv.core.syscalls import SYS_EXIT
 from kdrv.ports.hooks import Tracepoint
@@ -32,6 +32,8 @@ class TraceWriter(Recorder):
         self._path = path
         self._json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
         self._texts: dict[tuple[Any, ...], str] = {}
+        if holds_other_data(path):  # such as the model, or the program after a --trace that lacks its FILE
+            raise FakedevError(f"cannot write the trace to {path}: that file is no trace; remove it, or choose another")
         try:
             self._file: IO[str] | None = open(path, "w", encoding="ascii")  # noqa: SIM115 - it lives as long as the board
         except OSError as error:

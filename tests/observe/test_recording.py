@@ -199,3 +199,15 @@ def test_a_killed_server_leaves_its_trace_with_the_programs_address(tmp_path):
     assert "Note: the trace stops early" in story
     for output in live, story:
         assert "ioctl(dmabuf#1, DMA_BUF_IOCTL_SYNC, {flags=START|WRITE}) = 0" in output
+
+
+def test_a_trace_replaces_only_a_trace(tmp_path):
+    model = tmp_path / "model.nvdla"
+    model.write_bytes(content := network().to_bytes())
+    with pytest.raises(FakedevError, match="that file is no trace"):
+        fakedev("infer", model, "--in-process", "--trace", model)
+    assert model.read_bytes() == content
+    (tmp_path / "t").touch()
+    for _ in range(2):
+        run(network(), trace=tmp_path / "t")
+        assert len(events(tmp_path / "t", "dla_task_start")) == 1
