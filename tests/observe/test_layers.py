@@ -171,3 +171,14 @@ def test_a_long_run_shows_progress_on_a_terminal(monkeypatch, seconds_per_layer,
     os.close(screen)
     lines = [f"fakedev: layer {layer} of 7" for layer in shown]
     assert written.decode().split("\r\x1b[K") == (["", *lines, "end"] if shown else ["end"])
+
+
+@pytest.mark.parametrize("fault", ["open", "dma_error"])
+def test_a_run_that_fails_early_leaves_no_earlier_layers(tmp_path, fault):
+    run(network(), dump_layers=tmp_path)
+    assert "failed with" in refusal("demo", "--in-process", "--dump-layers", tmp_path, "--fault", fault)
+    assert dumped(tmp_path) == {}
+
+
+def test_an_empty_name_is_not_the_current_folder():
+    assert "needs the name of a folder" in refusal("demo", "--in-process", "--dump-layers", "")

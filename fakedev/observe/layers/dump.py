@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fakedev.errors import FakedevError
 from fakedev.observe.layers.watch import LayerObserver, Run
+from fakedev.observe.terminal import say
 from kdrv.abi.nvdla.constants import OpType, Precision
 from kdrv.ports.hooks import pr_warn
 from userspace.files import write_whole
@@ -26,6 +27,8 @@ FILE_NAME = re.compile(
 
 class LayerDump(LayerObserver):
     def __init__(self, folder: str) -> None:
+        if not folder:  # an unset shell variable must not come to mean the current directory
+            raise FakedevError("--dump-layers needs the name of a folder")
         self._folder = Path(folder).absolute()
         self._fresh = True
         self._failed = False
@@ -49,6 +52,14 @@ class LayerDump(LayerObserver):
         except OSError as error:
             self._failed = True
             pr_warn(f"no more layers are dumped: {error.filename}: {error.strerror}")
+
+    def end(self) -> None:
+        """A run that computed nothing must not be credited with an earlier one's layers."""
+        if self._fresh:
+            try:
+                self._remove_earlier_dump()
+            except OSError as error:
+                say(f"warning: an earlier run's layers are left: {error.filename}: {error.strerror}")
 
     def _remove_earlier_dump(self) -> None:
         """Or its files would pass for layers of this run."""
