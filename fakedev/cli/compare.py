@@ -1,5 +1,6 @@
 """`fakedev compare`: find the first layer in which two runs differ."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def command(first: Path, second: Path, tolerance: float, every: bool) -> None:
     """
     from fakedev.observe.layers.compare import compare_folders
 
+    if math.isnan(tolerance):  # it passes any range, and no difference would exceed it
+        raise click.BadParameter("nan is not a number from 0 to 1.", param_hint="'--tolerance'")
     layers = list(compare_folders(first, second, tolerance))
     differing = [each for each in layers if each.difference]
     if not differing:

@@ -182,3 +182,7 @@ def test_a_run_that_fails_early_leaves_no_earlier_layers(tmp_path, fault):
 
 def test_an_empty_name_is_not_the_current_folder():
     assert "needs the name of a folder" in refusal("demo", "--in-process", "--dump-layers", "")
+
+
+def test_a_tolerance_of_nan_is_refused(tmp_path):
+    assert "not a number" in fakedev("compare", tmp_path, tmp_path, "--tolerance", "nan", status=2)
