@@ -16,6 +16,7 @@ from fakedev.observe.explain.perfetto import Perfetto
 from fakedev.observe.explain.story import Story
 from fakedev.observe.explain.world import View, tell
 from fakedev.observe.tracefile import TraceReader
+from kdrv.ports.hooks import Tracepoint, pr_err
 from tests.node.support import FAKEDEV
 from tests.observe.support import (
     HOSTILE_NAMES,
@@ -220,3 +221,11 @@ def test_the_timeline_nests_and_says_whose_time_it_is(tmp_path):
     processes = [record["args"]["name"] for record in records if record.get("name") == "process_name"]
     assert len(processes) == 3
     assert all("host time" in name for name in processes)
+
+
+def test_only_a_findings_own_log_line_is_left_out(tmp_path):
+    with Board(trace=tmp_path / "t") as board, board._kernel.hooks.installed():
+        for message in "finding leak: gem#1", "the DSP has crashed":
+            Tracepoint("finding", "finding").emit(kind="leak", message="gem#1")
+            pr_err(message)
+    assert re.findall("log: (.*)", fakedev("explain", tmp_path / "t")) == ["the DSP has crashed"]

@@ -177,11 +177,18 @@ def _interrupting(task: Task, sources: list[str]) -> list[Operation]:
     return sorted(found, key=lambda operation: operation.index)
 
 
+def _echoes(event: Event, previous: str) -> bool:
+    """Only the first findings of a kind are logged, so the line after one may be news."""
+    if event.name != "printk" or previous not in ("fault", "finding"):
+        return False
+    return str(event.fields.get("message")).startswith(f"{previous} ")
+
+
 def tell(trace: TraceReader, *views: View) -> World:
     """Take a trace through some views. Afterwards `trace.notes` says what could not be read."""
     world, malformed, previous = World(), 0, ""
     for event in trace:
-        is_echo, previous = event.name == "printk" and previous in ("fault", "finding"), event.name
+        is_echo, previous = _echoes(event, previous), event.name
         if is_echo:  # the log says the same again
             continue
         try:
