@@ -88,6 +88,10 @@ def _check(path: str, options: _Options) -> None:
         raise FakedevError(f"give {chosen[0]} or {chosen[1]}, not both")
     if options.call and options.op is not None:
         raise FakedevError("--op takes --task, not --call")
+    if options.call and options.task:
+        raise FakedevError("give --call or --task, not both")
+    if "" in (options.buffer, *exports):
+        raise FakedevError("--buffer, --html and --perfetto need a name")
     if (options.call or options.task) and (options.buffers or options.buffer is not None):
         raise FakedevError("a buffer's life is told whole, without --call or --task")
     if len(set(map(os.path.realpath, [path, *exports]))) <= len(exports):

@@ -154,6 +154,8 @@ def test_other_files_are_refused(tmp_path, content, message):
         (["--buffer", "gem#99"], 'no buffer "gem#99"'),
         (["--show", "interrupts"], "unknown trace category"),
         (["--op", 1, "--buffers"], "not both"),
+        (["--call", 3, "--task", 1], "not both"),
+        (["--buffer", ""], "need a name"),
         (["--html", VERSION_1], "a file of their own"),
         (["--html", "/missing/page.html"], "cannot write /missing/page.html: No such file"),
     ],
@@ -229,3 +231,7 @@ def test_only_a_findings_own_log_line_is_left_out(tmp_path):
             Tracepoint("finding", "finding").emit(kind="leak", message="gem#1")
             pr_err(message)
     assert re.findall("log: (.*)", fakedev("explain", tmp_path / "t")) == ["the DSP has crashed"]
+
+
+def test_a_tasks_events_end_with_its_calls_result():
+    assert fakedev("explain", VERSION_1, "--task", 1, "--show", "irq").endswith("... NVDLA_SUBMIT = 0\n")

@@ -75,6 +75,10 @@ class Listing(View):
         elif event.name in _WAITS and "syscall" in self._shown:
             self._open(call)  # it may take long, so show what is being waited for
 
+    def skip(self, step: Step) -> None:
+        if step.event.name == "sys_exit" and step.call in self._opened:  # a task's call returns after the task
+            self._close(step.call)
+
     def finish(self, world: World) -> None:
         for call in world.calls.values():
             if call in self._opened or call in self._waiting:
