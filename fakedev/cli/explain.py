@@ -16,7 +16,7 @@ from fakedev.klog import printable
 from fakedev.observe.events import EVERYTHING, parse_categories
 from fakedev.observe.explain import words
 from fakedev.observe.explain.buffers import BufferLife, BufferSearch, BufferTable
-from fakedev.observe.explain.listing import Listing, categories_at
+from fakedev.observe.explain.listing import Listing, Output, categories_at
 from fakedev.observe.explain.model import Step
 from fakedev.observe.explain.operation import OperationStory
 from fakedev.observe.explain.page import Page
@@ -105,11 +105,15 @@ def _print(line: str, style: str = "") -> None:
     sys.stdout.write(f"{text}\n")
 
 
-def _print_notes(trace: TraceReader) -> None:
+def _print_aside(line: str, style: str = "") -> None:
+    click.echo(printable(line), err=True)
+
+
+def _print_notes(trace: TraceReader, out: Output = _print) -> None:
     for note in trace.notes:
-        _print(f"Note: {note}.", "bad")
+        out(f"Note: {note}.", "bad")
     if (recorded := trace.header.get("categories", "all")) != "all":
-        _print(f"Note: only these categories were recorded: {recorded}.", "faint")
+        out(f"Note: only these categories were recorded: {recorded}.", "faint")
 
 
 def _narrate(path: str, options: _Options) -> None:
@@ -171,7 +175,7 @@ def _export(path: str, options: _Options) -> None:
         if options.perfetto is not None:
             views.append(Perfetto(files.enter_context(_written_whole(options.perfetto))))
         _check_found(tell(trace, *(Part(view, options.wants) for view in views)), options)
-    _print_notes(trace)
+    _print_notes(trace, _print_aside)  # the output itself may be going to /dev/stdout
 
 
 @contextmanager

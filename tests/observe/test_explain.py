@@ -235,3 +235,10 @@ def test_only_a_findings_own_log_line_is_left_out(tmp_path):
 
 def test_a_tasks_events_end_with_its_calls_result():
     assert fakedev("explain", VERSION_1, "--task", 1, "--show", "irq").endswith("... NVDLA_SUBMIT = 0\n")
+
+
+def test_notes_stay_out_of_a_piped_timeline():
+    command = [*FAKEDEV, "explain", "/dev/stdin", "--perfetto", "/dev/stdout"]
+    piped = subprocess.run(command, input=b"".join(version_1_lines()[:99]), capture_output=True, check=True, timeout=60)
+    assert json.loads(piped.stdout)["traceEvents"]
+    assert b"Note: the trace stops early" in piped.stderr
