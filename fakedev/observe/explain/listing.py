@@ -10,6 +10,7 @@ from fakedev.observe.explain.world import View, World
 BAD_NEWS = only("log", "fault", "finding")
 GUTTER = 7
 _SILENT = frozenset({"sys_enter", "ioctl_argument", "ioctl_answer", "dla_operation"})
+_COPIES = ("copy_from_user", "copy_to_user")
 _WAITS = frozenset({"dla_task_start", "dma_fence_wait"})
 
 
@@ -50,7 +51,7 @@ class Listing(View):
         self._shown = shown
         self._opened: set[Call] = set()
         self._waiting: set[Call] = set()
-        self._held: dict[Call, Step] = {}
+        self._held: dict[Call, list[Step]] = {}
         self._latest: Call | None = None
         self._process = ""
 
@@ -62,13 +63,10 @@ class Listing(View):
             self._waiting.discard(call)
             self._close(call)
         elif event.category in self._shown and not is_routine(step):
-            if (
-                call
-                and call not in self._opened
-                and event.fields.get("function") == "copy_from_user"
-                and not call.request
-            ):
-                self._held[call] = step  # the call's own line is better once its struct has been fetched
+            is_copy = event.fields.get("function") in _COPIES
+            if is_copy and call and call not in self._opened and not isinstance(call.argument, dict):
+                # The call's own line is better once its struct has been fetched, which some handlers do themselves.
+                self._held.setdefault(call, []).append(step)
             else:
                 self._open(call)
                 self._tell(step)
@@ -95,7 +93,7 @@ class Listing(View):
             self._opened.add(call)
             self._introduce(call)
             self._print(call, numbered(call.number, f"{words.signature(call)} ..."), "strong")
-            if held := self._held.pop(call, None):
+            for held in self._held.pop(call, ()):
                 self._tell(held)
 
     def _close(self, call: Call) -> None:

@@ -30,6 +30,7 @@ class Perfetto(View):
         """How many slices are open on each track."""
         self._lanes: dict[int, int] = {}
         """Calls that overlap need a track each."""
+        self._named: set[int] = set()
         file.write('{"otherData":{"clock":"host time, which says nothing of a chip"},"traceEvents":[\n')
         for pid, name in enumerate(_PROCESSES, 1):
             self._write(ph="M", name="process_name", pid=pid, args={"name": name})
@@ -61,10 +62,13 @@ class Perfetto(View):
         if call and event.name == "sys_enter":
             self._begin(track, call.name, {"call": call.number, "process": call.process})
         elif call and event.name == "ioctl_argument":
-            self._begin(track, words.short_name(call), {})
+            if call.number not in self._named:  # a handler that does its own copying gives its argument again
+                self._named.add(call.number)
+                self._begin(track, words.short_name(call), {})
         elif call and event.name == "sys_exit":
             self._end_all(track, {"call": words.signature(call), "result": words.outcome(call)})
             del self._lanes[call.number]
+            self._named.discard(call.number)
         elif event.name == "enter":
             self._begin(track, str(event.fields["function"]), {})
         elif event.name == "leave":
