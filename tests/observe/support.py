@@ -13,7 +13,7 @@ from fakedev.cli import cli
 from fakedev.observe.tracefile import TraceReader
 from kdrv.abi import dma_buf, drm
 from kdrv.abi.nvdla import uapi
-from userspace import nvdla
+from userspace import c7x, nvdla
 
 VERSION_1 = Path(__file__).parent / "digits-v1.jsonl.gz"
 """`fakedev infer` on the demo's network, as the first release recorded it. Never record it again."""
@@ -41,6 +41,12 @@ def run(loadable, *inputs, device="nvdla", times=1, **options):
         for _ in range(times):
             output = model.run(*(inputs or [PICTURE]))
         return output, board.log
+
+
+def crop_on_a_c7x(trace):
+    with Board("c7x", trace=trace) as board, c7x.connect(board) as dsp:
+        image = np.arange(48, dtype=np.uint8).reshape(6, 8)
+        dsp.rearrange(image, c7x.crop(image, x=5, y=4, width=3, height=2))
 
 
 def events(path, name=None):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fakedev import Board
-from tests.observe.support import fakedev
+from tests.observe.support import crop_on_a_c7x, fakedev
 from userspace import ecl
 
 
@@ -28,3 +28,10 @@ def test_a_request_is_one_slice_of_the_timeline(elcore_trace, tmp_path):
     fakedev("explain", elcore_trace, "--perfetto", tmp_path / "timeline")
     names = [record.get("name") for record in json.loads((tmp_path / "timeline").read_text())["traceEvents"]]
     assert names.count("ELCORE50_IOC_CREATE_BUFFER") == names.count("elcore50_create_buffer") > 0
+
+
+def test_the_story_tells_of_a_c7x_kernel(tmp_path):
+    crop_on_a_c7x(tmp_path / "t")
+    story = fakedev("explain", tmp_path / "t")
+    assert story.index("the DSP starts template_copy") < story.index("with status=0")
+    assert "{da=0x80000000}" in fakedev("explain", tmp_path / "t", "-v")

@@ -5,7 +5,7 @@ import pytest
 from fakedev import Board
 from fakedev.observe.explain import page
 from tests.observe.browser import chromium
-from tests.observe.support import HOSTILE_NAMES, PICTURE, VERSION_1, fakedev, named_buffers, network, run
+from tests.observe.support import HOSTILE_NAMES, PICTURE, VERSION_1, crop_on_a_c7x, fakedev, named_buffers, network, run
 from userspace import nvdla
 
 
@@ -144,3 +144,11 @@ def test_resnet50_draws_only_what_is_in_sight(show, corpus, tmp_path):
     assert len(browser.texts(".row")) < 60
     browser.click("#graph .op", "op 118")
     assert current(browser).endswith("op 118 (sdp)")
+
+
+def test_a_dsp_works_in_the_hardwares_lane(show, tmp_path):
+    crop_on_a_c7x(tmp_path / "t")
+    browser = show(tmp_path / "t")
+    browser.press("n")
+    assert browser.text(".row.current .centred") == "the DSP starts template_copy"
+    assert browser.text("[data-kind=rpmsg_send] .arrow").startswith("message, ")

@@ -18,7 +18,9 @@ _ROWS = 16
 _LONGEST = 300
 _KNOWN_TASKS = 64
 _PLUMBING = frozenset({"syscall", "function", "refcount", "address", "scheduler", "register", "hardware", "dma", "irq"})
-_DSP_RUN = frozenset({"elcore_job_enqueue", "elcore_core_start", "elcore_job_done"})
+_DSP_RUN = frozenset(
+    {"elcore_job_enqueue", "elcore_core_start", "elcore_job_done", "c7x_kernel_start", "c7x_call_done"}
+)
 """The first few of these are told in full."""
 _EFFECTS = (
     ("dma_buf_export", "exports", "dma-buf"),

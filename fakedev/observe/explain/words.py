@@ -10,6 +10,8 @@ from typing import Any
 from fakedev.observe.explain.model import Call, Step
 
 _HEX = frozenset({"bus", "user", "kernel", "offset", "address", "flags", "bits", "arg", "request"})
+_HEX_IF_LARGE = ("_address", "_flags", "da", "source", "destination")
+"""Ends of names. NVDLA's small "addresses" are positions in a list, which are decimal everywhere."""
 _LISTED = 16
 _FLAGS = MappingProxyType(
     {
@@ -58,6 +60,11 @@ _SENTENCES = MappingProxyType(
         "elcore_mmu_map": "{buffer} gets DSP address {address:#x} in {job}",
         "elcore_cache_flush": "{buffer}: the CPU's cache is flushed, {size:,} bytes from {offset}",
         "elcore_cache_invalidate": "{buffer}: the CPU's cache is invalidated, {size:,} bytes from {offset}",
+        "rproc_state": "{device} is now {state}",
+        "rpmsg_send": "a message of {size:,} bytes goes from endpoint {src} to the DSP's {dst}",
+        "rpmsg_recv": "a message of {size:,} bytes comes from the DSP's {src} to endpoint {dst}",
+        "c7x_kernel_start": "the DSP starts {kernel}",
+        "c7x_call_done": "the DSP has done call {src}:{sequence}, with status={status}",
         "printk": "log: {message}",
         "fault": "fault {point} fires: {detail}",
         "finding": "finding {kind}: {message}",
@@ -89,7 +96,9 @@ def value(name: str, it: Any) -> str:
         return f"{{{pairs(it)}}}"
     if isinstance(it, list):
         return f"[{', '.join([*(value(name, each) for each in it[:_LISTED]), *['...'] * (len(it) > _LISTED)])}]"
-    if type(it) is int and (it >> 32 > 0 or (name in _HEX and it > 9)):
+    if type(it) is int and (
+        it >> 32 > 0 or (name in _HEX and it > 9) or (it >> 16 > 0 and name.endswith(_HEX_IF_LARGE))
+    ):
         return hex(it)
     return f'"{it}"' if isinstance(it, str) and not it.replace("#", "_").isidentifier() else str(it)
 

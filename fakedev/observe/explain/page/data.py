@@ -220,8 +220,10 @@ def _kind(step: Step) -> str:
             return "function"
         case "dla_reg_write" | "dla_reg_read":
             return event.name.removeprefix("dla_reg_")
-        case "dma_read" | "dma_write" | "fd_install":
+        case "dma_read" | "dma_write" | "fd_install" | "rpmsg_send" | "rpmsg_recv":
             return event.name
+        case "elcore_core_start" | "c7x_kernel_start":
+            return "dsp"
         case "dla_event" if step.operations and event.fields["event"] in (PROGRAMMED, ENABLED):
             return "program" if event.fields["event"] == PROGRAMMED else "enable"
         case "dla_event" | "dla_get_free_group" if event.fields.get("event") != COMPLETED:
@@ -242,6 +244,8 @@ def _short_label(kind: str, step: Step) -> str | None:
             return f"enable {step.operations[0]}"
         case "irq" if step.event.name == "irq" and "sources" in fields:
             return f"interrupt: {words.interrupt_sources(fields)}"
+        case "rpmsg_send" | "rpmsg_recv" if "size" in fields:
+            return f"message, {words.size(fields['size'])}"
         case "hardware" if step.operations:
             return f"runs {' + '.join(map(str, step.operations))}"
         case "dma_read" | "dma_write" if "what" in fields:

@@ -32,7 +32,7 @@ function seek(direction, wanted, { wrap = false } = {}) {
 }
 
 const taskStarts = new Set(data.tasks.map((task) => task.start));
-const isLandmark = (step) => ["irq", "bad", "refusal"].includes(step.kind) || taskStarts.has(step.index);
+const isLandmark = (step) => ["irq", "dsp", "bad", "refusal"].includes(step.kind) || taskStarts.has(step.index);
 const screenful = () => Math.max(1, Math.floor(byId("scroller").clientHeight / ROW) - 2);
 const KEYS = new Map([
   ...["ArrowDown", "ArrowRight", "j"].map((key) => [key, () => sequence.move(1)]),

@@ -22,6 +22,9 @@ const KINDS = {
   dma_read: ["hardware", "arrow memory back"],
   dma_write: ["hardware", "arrow memory"],
   irq: ["hardware", "arrow driver back irq"],
+  rpmsg_send: ["hardware", "arrow driver"],
+  rpmsg_recv: ["hardware", "arrow driver back"],
+  dsp: ["hardware", "note centred"],
   log: ["always", "note quiet"],
   bad: ["always", "note bad"],
   other: ["always", "note"],
@@ -61,7 +64,7 @@ const sequence = {
 
   row(step, position) {
     const look = KINDS[step.kind][1];
-    const nested = filters.functions && look.startsWith("note") && step.kind !== "hardware";
+    const nested = filters.functions && look.startsWith("note") && !look.endsWith("centred");
     const classes = `row${step.call ? " in-call" : ""}${step.index === state.step ? " current" : ""}`;
     return html("div", { class: classes, style: `top: ${position * ROW}px`, "data-kind": step.kind, onclick: () => goTo(step.index) },
       step.kind === "call" && html("small", {}, step.call),
