@@ -34,23 +34,34 @@ def write_whole(path: StrPath, data: bytes) -> None:
 def replacing(path: StrPath) -> Iterator[Path]:
     """A file to write, which takes the place of `path` when the block ends. If anything fails, what was there stays."""
     target = Path(path)
+    if os.fspath(path).endswith(os.sep):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     if _is_special(target):  # a pipe or a device cannot be replaced
-        yield target
+        with _blaming(path, target):
+            yield target
         return
     target = target.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.filename not in (None, os.fspath(draft)):
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        with _blaming(path, draft):
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     finally:
         if draft.exists():
             draft.unlink()
+
+
+@contextlib.contextmanager
+def _blaming(path: StrPath, written: Path) -> Iterator[None]:
+    """Errors name the file as the user did."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename not in (None, os.fspath(written)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _is_special(path: Path) -> bool:

@@ -131,3 +131,10 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
 def test_an_endless_file_is_refused():
     with pytest.raises(OSError, match="limit is 2 MiB"):
         read_up_to("/dev/zero", 2 << 20)
+
+
+def test_an_output_that_cannot_be_written_is_named(tmp_path):
+    for name, cause in (f"{tmp_path}/new/", "Is a directory"), ("/dev/full", "No space"):
+        with pytest.raises(OSError, match=f"{cause}.*'{name}'"):
+            identity().write(name)
+    assert not list(tmp_path.iterdir())
