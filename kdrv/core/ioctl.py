@@ -49,13 +49,18 @@ async def dispatch_ioctl(entry: Ioctl, file: object, number: int, arg: int, *, a
     """
     request = entry.request
     current().request = request.name
-    maybe_fail(IOCTL)
     if entry.raw:
         IOCTL_ARGUMENT.emit(request=request.name, argument=arg)
+        maybe_fail(IOCTL)
         return await _call(entry, file, UserAddress(arg))
 
     size, direction = ioc_size(number), ioc_dir(number & request.number)
-    data = bytearray(await copy_from_user(arg, size) if direction & IOC_WRITE else b"")
+    try:
+        maybe_fail(IOCTL)
+        data = bytearray(await copy_from_user(arg, size) if direction & IOC_WRITE else b"")
+    except KernelError:  # the trace still gets the request's name
+        IOCTL_ARGUMENT.emit(request=request.name, argument=arg)
+        raise
     data = data.ljust(max(size, request.struct.SIZE), b"\0")
     argument = request.struct.from_buffer(data)
     IOCTL_ARGUMENT.emit(request=request.name, argument=argument)

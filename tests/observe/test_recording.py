@@ -211,3 +211,13 @@ def test_a_trace_replaces_only_a_trace(tmp_path):
     for _ in range(2):
         run(network(), trace=tmp_path / "t")
         assert len(events(tmp_path / "t", "dla_task_start")) == 1
+
+
+@pytest.mark.parametrize("name", ["DRM_IOCTL_NVDLA_SUBMIT", "DMA_BUF_IOCTL_SYNC"])
+@pytest.mark.parametrize("point", ["ioctl", "copy_from_user"])
+def test_an_ioctl_whose_struct_is_never_read_keeps_its_name(tmp_path, point, name):
+    with Board(trace=tmp_path / "t") as board, nvdla.load(network(), system=board) as model:
+        board.faults.inject(point, request=name, errno="EFAULT", nth=1)
+        with pytest.raises(OSError, match="Bad address"):
+            model.run(PICTURE)
+    assert re.search(rf"{name}, 0x\w+\) = -1 EFAULT", fakedev("explain", tmp_path / "t"))

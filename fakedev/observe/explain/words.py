@@ -138,7 +138,11 @@ def outcome(call: Call) -> str:
 
 
 def _ioctl_argument(call: Call) -> str:
-    if call.request == "DMA_BUF_IOCTL_SYNC" and (flags := call.argument["flags"]) < 8:
+    if (
+        call.request == "DMA_BUF_IOCTL_SYNC"
+        and isinstance(call.argument, dict)
+        and (flags := call.argument["flags"]) < 8
+    ):
         return f"{{flags={'END' if flags & 4 else 'START'}|{_SYNC[flags & 3]}}}"
     return value("arg", call.argument)
 
