@@ -20,6 +20,7 @@ STREAM_OPEN = Tracepoint("dsp", "c7x_stream_open")
 STREAM_CLOSE = Tracepoint("dsp", "c7x_stream_close")
 
 _CR = struct.Struct("<16I")
+_SA_AT_RESET, _SE_AT_RESET = SaTemplate(), SeTemplate()
 _T = TypeVar("_T", bound=Template)
 
 
@@ -131,7 +132,7 @@ class AddressGenerator(Stream[SaTemplate]):
     """One SA. It gives addresses and predicates, and moves no data. `vector` is a type's name, such as "uchar64"."""
 
     def __init__(self, name: str = "SA0") -> None:
-        super().__init__(name, SaTemplate())
+        super().__init__(name, _SA_AT_RESET)
 
     def open(self, template: SaTemplate | bytes | None = None) -> None:
         """Start at the first step. Without a template, use the one in the configuration register."""
@@ -193,7 +194,7 @@ class StreamingEngine(Stream[SeTemplate]):
     """One SE. It reads vectors; lanes that are off, lanes past VECLEN and reads after the end are zero."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, SeTemplate())
+        super().__init__(name, _SE_AT_RESET)
 
     def open(self, base: Base, template: SeTemplate | bytes) -> None:
         self.base = base + 0
