@@ -20,7 +20,7 @@ class Context:
         self.launched = launched
         """Clients are under `fakedev run`: there is a broker, and it shows us their mmap calls."""
         self.fuse = Connection(fuse_fd)
-        self.spinner = Spinner()
+        self.spinner = Spinner(self.fuse)
         self.workers = Workers(fuse_fd, self.spinner)
         self._nursery = nursery
         self._variables = copy_context()

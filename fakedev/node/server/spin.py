@@ -15,7 +15,8 @@ _REST = 0.1
 
 
 class Spinner:
-    def __init__(self) -> None:
+    def __init__(self, connection: Connection) -> None:
+        self._fuse = connection
         self._resting_until = 0.0
 
     @property
@@ -32,10 +33,10 @@ class Spinner:
             self._resting_until = later + _REST
         return True
 
-    def receive(self, connection: Connection) -> Request | None:
+    def receive(self) -> Request | None:
         """The next request, if it comes at once and the event loop has nothing else to do."""
         since = time.monotonic()
-        while (request := connection.receive()) is None and not _loop_has_work() and self.give_way(since):
+        while (request := self._fuse.receive()) is None and not _loop_has_work() and self.give_way(since):
             pass
         return request
 

@@ -88,7 +88,7 @@ class Tap:
         turn_ends = time.monotonic() + _TURN
         while True:
             try:
-                request = self._spinner.receive(self._fuse)
+                request = self._spinner.receive()
             except Unmounted:
                 self.unmounted.set()
                 return

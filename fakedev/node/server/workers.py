@@ -90,7 +90,8 @@ class Workers:
         worker.move_to(linux.sched_getcpu())
         worker.inbox.put(job)
         since = time.monotonic()
-        while not job.done and self._spinner.give_way(since):  # if the loop slept, it would be woken on another CPU
+        # If the loop slept, it would be woken on another CPU. But the job may be waiting for it to answer a request.
+        while not job.done and not self._poller.poll(0) and self._spinner.give_way(since):
             pass
 
     async def _wait(self, job: _Job[Any]) -> None:
