@@ -28,21 +28,21 @@ def _starts_with_dsp(signature: inspect.Signature) -> bool:
 
 
 def _signature(function: Function) -> inspect.Signature:
-    """The hints of `dsp` and of the result are not evaluated: they may name what only a type checker imports."""
+    """Without `dsp`. Its hint and the result's are not evaluated: they may name what only a type checker imports."""
     names = getattr(inspect.unwrap(function), "__globals__", None)
     signature = inspect.signature(function, eval_str=names is None)
-    parameters = list(signature.parameters.values())
-    for index, each in enumerate(parameters):
-        if isinstance(each.annotation, str) and (index or not _starts_with_dsp(signature)):
-            parameters[index] = each.replace(annotation=eval(each.annotation, names))
+    parameters = [
+        each.replace(annotation=eval(each.annotation, names)) if isinstance(each.annotation, str) else each
+        for each in list(signature.parameters.values())[_starts_with_dsp(signature) :]
+    ]
     return signature.replace(parameters=parameters)
 
 
 def convert(function: Function, arguments: Sequence[Argument], space: AddressSpace) -> list[Any]:
     signature = _signature(function)
-    parameters = list(signature.parameters.values())[_starts_with_dsp(signature) :]
+    parameters = signature.parameters.values()
     try:
-        signature.replace(parameters=parameters).bind(*arguments)
+        signature.bind(*arguments)
     except TypeError:
         names = ", ".join(parameter.name for parameter in parameters)
         raise HardwareError(f"it got {len(arguments)} arguments, but the function takes ({names})") from None
