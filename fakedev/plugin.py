@@ -73,7 +73,8 @@ __all__ = [
 ]
 
 ENTRY_POINT_GROUP = "fakedev.devices"
-_MOST_LISTED = 50
+MOST_LISTED = 50
+"""Longer lists of names are not shown to users."""
 
 
 @dataclass(frozen=True)
@@ -120,15 +121,19 @@ def parse_device(spec: str) -> tuple[Device, dict[str, Any]]:
     return device, keywords
 
 
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The known name that was probably meant, whatever its case. Empty if none is close."""
+    spellings = {each.lower(): each for each in known}
+    return "".join(spellings[each] for each in difflib.get_close_matches(name.lower(), spellings, n=1))
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among the known ones, with the nearest that is."""
     names = sorted(known)
     if not names:
         return f"unknown {what} {name!r}: there are none"
-    spellings = {each.lower(): each for each in names}
-    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
-    hint = f"did you mean {spellings[nearest[0]]}? " if nearest else ""
-    if len(names) > _MOST_LISTED:
+    hint = f"did you mean {near}? " if (near := nearest(name, names)) else ""
+    if len(names) > MOST_LISTED:
         return f"unknown {what} {name!r}: {hint}".rstrip(": ")
     return f"unknown {what} {name!r}: {hint}{'The' if hint else 'the'} choices are {', '.join(names)}"
 

@@ -41,7 +41,10 @@ def command() -> None:
 def _keys(point: FaultPoint) -> list[str]:
     """Options with their defaults, and then conditions."""
     from fakedev.observe.faults.rule import describe_option
+    from fakedev.plugin import MOST_LISTED
 
     options = [f"{key}={describe_option(key, default)}" for key, default in point.options.items()]
-    shown = {key: f"{key}={'|'.join(values)}" for key, values in point.choices.items() if isinstance(values, tuple)}
-    return options + [shown.get(key, key) for key in point.conditions]
+    choices = {key: list(point.choices.get(key, ())) for key in point.conditions}
+    return options + [
+        f"{key}={'|'.join(values)}" if 0 < len(values) <= MOST_LISTED else key for key, values in choices.items()
+    ]

@@ -146,7 +146,7 @@ class FaultPoint:
     conditions: tuple[str, ...] = ()
     """The keywords of `fires` that a user may test."""
     choices: Mapping[str, Iterable[str]] = field(default_factory=dict)
-    """All the values of those conditions for which they are known. Users are shown those in a tuple."""
+    """All the values of those conditions for which they are known."""
     silent: bool = False
     """No program can notice it, so a sweep leaves it out unless asked."""
 

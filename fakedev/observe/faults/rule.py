@@ -1,9 +1,8 @@
 """One fault as the user describes it: POINT[:key=value,...]."""
 
-import difflib
 import errno
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 
 from fakedev.errors import FakedevError
 from fakedev.observe.faults.catalog import Catalog
-from fakedev.plugin import byte_size, integer, unknown
+from fakedev.plugin import byte_size, integer, nearest, unknown
 from kdrv.ports.hooks import FaultPoint
 
 Test = Callable[[Any], bool]
@@ -128,7 +127,7 @@ def _errno(text: str) -> int:
         return int(word)
     names = {name.lower(): number for name, number in vars(errno).items() if name.startswith("E")}
     if word.lower() not in names:
-        hint = _nearest(word, names)
+        hint = nearest(word, names).upper()
         raise ValueError(f"did you mean {hint}?" if hint else f"expected a name such as ENOMEM, or 1 to {_MAX_ERRNO}")
     return int(names[word.lower()])
 
@@ -179,10 +178,5 @@ def _request(catalog: Catalog, text: str) -> Test:
         if any(map(test, names := catalog.request_names(everywhere=everywhere))):
             return test
     tails = {name.lower().split("_", cut)[-1] for name in names for cut in range(name.count("_") + 1)}
-    hint = _nearest(text, tails)
+    hint = nearest(text, tails).upper()
     raise ValueError("no ioctl has that name" + (f"; did you mean {hint}?" if hint else ""))
-
-
-def _nearest(word: str, names: Iterable[str]) -> str:
-    """For lists too long to show."""
-    return "".join(difflib.get_close_matches(word.lower(), sorted(names), n=1)).upper()
